@@ -7,6 +7,6 @@
 source "$(dirname "$0")/lib.sh"
 
 "$CHECKOUT/harness/root.sh"
-lock build
+lock "$BUILD/src"
 "$CHECKOUT/harness/tree.sh"
 in_root harness/lint.py

@@ -62,7 +62,7 @@ configure() {
 
 [[ -e ${fragments[1]} && $FLAVOUR != base ]] || die "FLAVOUR must be perf or debug, not '$FLAVOUR'"
 "$CHECKOUT/harness/root.sh"
-lock build
+lock "$BUILD/src"
 "$CHECKOUT/harness/tree.sh"
 mkdir -p "$out"
 configure

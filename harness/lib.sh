@@ -26,12 +26,12 @@ die() {
 	exit 1
 }
 
-# lock NAME: wait for exclusive use of a part of the cache, until this shell exits.
+# lock PATH: wait for exclusive use of a part of the cache, until this shell exits.
 lock() {
 	local fd
 
-	exec {fd}>"$CACHE/$1.lock"
-	flock -n "$fd" || { say "Waiting for another run to release '$1'"; flock "$fd"; }
+	exec {fd}>"$1.lock"
+	flock -n "$fd" || { say "Waiting for another run to release $1"; flock "$fd"; }
 }
 
 # step TITLE LOG COMMAND...: run a long command, with a line of progress now and then.

@@ -75,7 +75,7 @@ make_guest_image() {
 	mv "$CACHE/root.img.new" "$CACHE/root.img"
 }
 
-lock root
+lock "$ROOT"
 wanted=$(cat "$CHECKOUT/harness/packages" "$0" | sha256sum)
 [[ -d $ROOT ]] || bootstrap
 share_network_settings

@@ -8,7 +8,7 @@ source "$(dirname "$0")/lib.sh"
 
 fetched_base() {
 	(
-		lock linux
+		lock "$CACHE/linux"
 		[[ -d $CACHE/linux ]] || step "Fetching Linux 7.3.y" "$CACHE/linux.log" \
 			in_root ${KERNEL_ORG:+KERNEL_ORG="$KERNEL_ORG"} harness/fetch-kernel.sh
 	)
