@@ -50,6 +50,12 @@ shell:
 kernel:
 	@harness/kernel.sh
 
+##   install   add the overlay to the kernel tree KDIR, or bring it up to date there
+##   uninstall take it out again
+.PHONY: install uninstall
+install uninstall:
+	@harness/install.py $@ -- "$${KDIR:?name the kernel tree: make $@ KDIR=path}"
+
 ##
 ## Variables:
 ##   FLAVOUR   perf (default) or debug, which has KASAN, lockdep and KUnit
@@ -71,7 +77,7 @@ kernel:
 ##   EXTRA_CONFIG
 ##             more kernel options, such as CONFIG_RUST_INLINE_HELPERS=n
 ##   JOBS      how many compilers or guests run at once (default: by the number of CPUs)
-##   KDIR      build on your kernel tree, with your toolchain; the tree is not changed
+##   KDIR      build on your kernel tree, with your toolchain; only install changes the tree
 ##   CACHE     where downloads and builds go (default ~/.cache/rust-net)
 ##   BUILD     where builds go, if not in the cache
 ##   MIRROR    the Debian mirror

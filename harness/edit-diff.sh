@@ -14,6 +14,7 @@ shift
 original=${KDIR:-$CACHE/linux}/$file
 diff=$CHECKOUT/patches/$file.diff
 [[ -f $original ]] || die "$original does not exist; 'make kernel' fetches the kernel"
+[[ ! -e $KDIR/.rust-net.json ]] || die "$KDIR has the overlay installed; this needs a tree without"
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -27,12 +27,19 @@ users_base() {
 	# shellcheck disable=SC2016
 	as_root bash -ec 'mount --bind "$KDIR" "$BUILD/base"; exec "$@"' bash \
 		"$CHECKOUT/harness/enter.sh" sh -ec '
+			# After "make install" the tree is built as it is, with any edits to our files.
+			overlay=harness/overlay.sh
+			if [ -e /build/base/.rust-net.json ]; then
+				harness/install.py check /build/base
+				: >/build/src/.overlay
+				overlay=true
+			fi
 			sed "s,^,/," /build/src/.overlay |
 			rsync -a --no-owner --no-group --delete --exclude-from=- \
 				--exclude=/.overlay --exclude=/.git --exclude=/.config \
 				--exclude=/include/config --exclude=generated/ \
 				--exclude="*.o" --exclude=".*.cmd" /build/base/ /build/src/
-			harness/overlay.sh /build/base /build/src'
+			$overlay /build/base /build/src'
 }
 
 if [[ $KDIR ]]; then
