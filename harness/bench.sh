@@ -8,6 +8,7 @@ source "$(dirname "$0")/lib.sh"
 
 read -r -a cases <<<"${ONLY-}"
 "$CHECKOUT/harness/kernel.sh"
+"$CHECKOUT/harness/twin/build.sh"
 say "Measuring; the results go to $BUILD/bench"
 in_root env -C harness python3 -m bench.run --flavour "$FLAVOUR" ${NIC:+--nic "$NIC"} \
 	--cpus "${CPUS:-2}" --quick "${QUICK:-0}" --profile "${PROFILE:-0}" --append="${APPEND-}" \

@@ -50,13 +50,15 @@ PLAN = {
     "virtual/ring": "tx64 rx64",
     "virtual/matched": "tcp_rr tcp_send tcp_receive tx64 rx64",
     "virtual/tunnel": "tcp_rr udp_rr tcp_send memory",
+    "virtual/present80": "block",
     "real/e1000": "tcp_rr udp_rr ping tcp_send tcp_receive iperf3 tx64_flood rx64_flood"
     " xdp_drop_flood xdp_tx_flood",
     "real/stacked": "tcp_rr tcp_send",
     "real/matched": "tcp_rr tcp_send",
     "real/tunnel": "tcp_rr tcp_send",
+    "real/present80": "block",
     # From the files of the build, with no guest.
-    "build/size": "e1000 tunnel",
+    "build/size": "e1000 tunnel present80",
 }
 CASES = [f"{group}/{load}" for group, loads in PLAN.items() for load in loads.split()]
 # What a quick run leaves out unless asked. No target depends on these.

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from . import Failed, Sample, Unavailable, cases, tunnels
+from . import Failed, Sample, Unavailable, cases, present80, tunnels
 from .card import DRIVERS, Card
 from .ends import Link
 from .meters import Counter, Meter, Monitor, Profiler
@@ -124,7 +124,8 @@ def main() -> int:
     except ValueError as error:
         parser.error(str(error))
     on_veth = [case for case in chosen if "/tunnel/" in case]
-    on_card = [case for case in chosen if case not in on_veth]
+    on_cipher = [case for case in chosen if "/present80/" in case]
+    on_card = [case for case in chosen if case not in on_veth + on_cipher]
 
     try:
         qemu = Monitor(args.qmp) if args.qmp else None
@@ -137,6 +138,9 @@ def main() -> int:
                     session.visit(card, on_card, number, subject)
         if on_veth:
             session.over_veth(on_veth)
+        for case in on_cipher:
+            for sample in present80.samples(case, args.rounds, args.scale):
+                emit(sample)
     except (Failed, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -76,11 +76,13 @@ class Collector:
                 print(line, file=sys.stderr)
 
 
-def install() -> None:
-    """Add this package and its XDP programs to what the guest gets."""
+def install(flavour: str) -> None:
+    """Add this package, its programs and the C twin of PRESENT-80 to what the guest gets."""
     target = shutil.copytree(HERE, BUILD / "userland/opt/bench", dirs_exist_ok=True)
     compiler = "clang -O2 --target=bpf -idirafter /usr/include/x86_64-linux-gnu -c -o".split()
     subprocess.run([*compiler, target / "xdp.bpf.o", HERE / "xdp.bpf.c"], check=True)
+    subprocess.run(["clang", "-O2", "-o", target / "blocks", HERE / "blocks.c"], check=True)
+    shutil.copy(sizes.twin(BUILD / flavour), target)
 
 
 def describe(guest: Guest) -> Sample:
@@ -123,7 +125,7 @@ def main() -> int:
 
     shutil.rmtree(OUT, ignore_errors=True)
     OUT.mkdir()
-    install()
+    install(args.flavour)
     collector = Collector(OUT / "samples.jsonl", time.monotonic())
     collector.add(describe(Guest(args.flavour, args.nic, args.cpus)))
     collector.add({"setup": {"extra_config": args.extra_config, "append": args.append}})

@@ -15,6 +15,7 @@ MODULES = {
         "bareudp": ["bareudp"],
         "fou": ["fou", "ipip"],
     },
+    "build/size/present80": {"rust": ["rust_present80"], "c": ["c_present80"]},
 }
 ABSTRACTION = re.compile(r"\bkernel::(net::(?!phy)|dma::streaming|pci::(ioport|pcix))")
 # What the loader frees or never keeps.
@@ -44,12 +45,21 @@ def abstractions(vmlinux: Path) -> int:
     return sum(sizes.values())
 
 
+def twin(build: Path) -> Path:
+    """Return the module that twin/build.sh makes for a kernel."""
+    return build.with_name(f"twin-{build.name}") / "c_present80.ko"
+
+
 def samples(build: Path, case: str) -> list[Sample]:
     """Size the modules of one case."""
     shared = abstractions(build / "vmlinux")
     found: list[Sample] = [{"setup": {"abstractions_in_vmlinux_bytes": shared}}]
+    files = {path.stem: path for path in (*build.glob("installed/**/*.ko"), twin(build))}
     for subject, names in MODULES[case].items():
-        size = sum(loaded(next(build.glob(f"installed/**/{name}.ko"))) for name in names)
-        values = {"bytes": size, "with_abstractions": size + shared * names[0].startswith("rust_")}
+        size = sum(loaded(files[name]) for name in names)
+        values = {"bytes": size}
+        # The cipher uses none of our abstractions.
+        if case != "build/size/present80":
+            values["with_abstractions"] = size + shared * names[0].startswith("rust_")
         found.append({"case": case, "subject": subject, "round": 0, "values": values})
     return found

@@ -86,6 +86,9 @@ TARGETS = [
         )
         for way in ("rx", "tx")
     ),
+    Row("PRESENT-80, instructions per block", "virtual/present80/block", "instructions", Goal(1)),
+    Row("PRESENT-80, real ns per block", "real/present80/block", "ns", Goal(1)),
+    Row("PRESENT-80, module size, bytes", "build/size/present80", "bytes", Goal(1.2)),
 ]
 
 
