@@ -196,3 +196,22 @@ __rust_helper void rust_helper_net_prefetch(void *p)
 {
 	net_prefetch(p);
 }
+
+__rust_helper void rust_helper_HARD_TX_LOCK(struct net_device *dev,
+					    struct netdev_queue *txq,
+					    unsigned int cpu)
+{
+	HARD_TX_LOCK(dev, txq, cpu);
+}
+
+__rust_helper void rust_helper_HARD_TX_UNLOCK(struct net_device *dev,
+					      struct netdev_queue *txq)
+{
+	HARD_TX_UNLOCK(dev, txq);
+}
+
+__rust_helper bool
+rust_helper_netif_xmit_frozen_or_stopped(const struct netdev_queue *txq)
+{
+	return netif_xmit_frozen_or_stopped(txq);
+}

@@ -127,3 +127,36 @@ __rust_helper void *rust_helper___skb_push(struct sk_buff *skb,
 {
 	return __skb_push(skb, len);
 }
+
+__rust_helper unsigned int
+rust_helper_skb_pkt_type_get(const struct sk_buff *skb)
+{
+	return skb->pkt_type;
+}
+
+__rust_helper bool rust_helper_skb_mac_header_was_set(const struct sk_buff *skb)
+{
+	return skb_mac_header_was_set(skb);
+}
+
+__rust_helper int rust_helper_skb_mac_offset(const struct sk_buff *skb)
+{
+	return skb_mac_offset(skb);
+}
+
+__rust_helper struct sk_buff *rust_helper_skb_share_check(struct sk_buff *skb,
+							  gfp_t priority)
+{
+	return skb_share_check(skb, priority);
+}
+
+__rust_helper void rust_helper_skb_orphan(struct sk_buff *skb)
+{
+	skb_orphan(skb);
+}
+
+__rust_helper int rust_helper_skb_orphan_frags_rx(struct sk_buff *skb,
+						  gfp_t gfp_mask)
+{
+	return skb_orphan_frags_rx(skb, gfp_mask);
+}
