@@ -42,6 +42,16 @@ LOADS = {
     "xdp_tx_flood": Load(frames.xdp_tx_flood, "frame", 32768),
 }
 
+BATCHES = [1 << n for n in range(9)]
+# The forwarder sample's cases, and what it is compared with in each.
+FORWARDER_PEERS = {
+    "generate": ("pktgen", "pktgen burst"),
+    "forward": ("mirred", "mirred noqueue"),
+    "sparse": ("mirred",),
+    "stages": ("no stages",),
+    "recovery": ("revoked",),
+}
+
 # The groups run in this order, and "memory" comes last of all.
 PLAN = {
     "virtual/e1000": "tcp_rr udp_rr ping tcp_send tcp_receive tx64 rx64 tx64_flood xdp_drop xdp_tx"
@@ -51,6 +61,7 @@ PLAN = {
     "virtual/matched": "tcp_rr tcp_send tcp_receive tx64 rx64",
     "virtual/tunnel": "tcp_rr udp_rr tcp_send memory",
     "virtual/present80": "block",
+    "virtual/forwarder": " ".join(FORWARDER_PEERS),
     "real/e1000": "tcp_rr udp_rr ping tcp_send tcp_receive iperf3 tx64_flood rx64_flood"
     " xdp_drop_flood xdp_tx_flood",
     "real/stacked": "tcp_rr tcp_send",
@@ -63,6 +74,7 @@ PLAN = {
 CASES = [f"{group}/{load}" for group, loads in PLAN.items() for load in loads.split()]
 # What a quick run leaves out unless asked. No target depends on these.
 EXTRAS = ["stacked", "matched/tcp_[sr]e*", "matched/?x64", "tunnel/udp_rr", "real/tunnel"]
+EXTRAS += ["forwarder/sparse", "forwarder/recovery"]
 
 
 def select(patterns: list[str]) -> list[str]:

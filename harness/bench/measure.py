@@ -119,6 +119,7 @@ def main() -> int:
     clock = "virtual" if args.qmp else "real"
     try:
         chosen = [case for case in cases.select(args.cases) if case.startswith(clock)]
+        chosen = [case for case in chosen if "/forwarder/" not in case]
         if not chosen or args.rounds < 1 or args.scale <= 0:
             raise ValueError(f"nothing to measure in {clock} time")
     except ValueError as error:

@@ -12,7 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 
-from . import Sample
+from . import Sample, batches
 from .targets import HIGHER_IS_BETTER, Figure, Results
 
 # A driver's share is its module and the Rust that it calls, not the C of the stack.
@@ -84,6 +84,12 @@ def plot(figures: list[Figure]) -> str:
     """
 
 
+def draw(script: str, path: Path) -> None:
+    """Run gnuplot."""
+    svg = subprocess.check_output(["gnuplot"], input=script, text=True)
+    path.write_text(re.sub(r"(?m)^[ \t]+|[ \t]+$", "", svg))
+
+
 def profile(sample: Sample, results: Results) -> str:
     """Share a case's instructions among the driver and the rest, and list the top of each."""
     counts = Counter[str](sample["profile"])
@@ -119,10 +125,11 @@ def write(path: Path) -> str:
     if profiles:
         path.with_name("profile.txt").write_text(profiles)
     if any(figure.ratio and figure.row.goal for figure in targets):
-        svg = subprocess.check_output(["gnuplot"], input=plot(targets), text=True)
-        path.with_name("performance.svg").write_text(re.sub(r"(?m)^[ \t]+|[ \t]+$", "", svg))
+        draw(plot(targets), path.with_name("performance.svg"))
+    if script := batches.plot(results):
+        draw(script, path.with_name("batches.svg"))
 
-    summary = [profiles]
+    summary = [profiles, batches.summary(results)]
     # A short selection fits on the screen in full.
     summary += [table(everything), "\n"] if 0 < len(everything) <= 40 else []
     summary += [table(targets)] if targets else []

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Measure in two guests, one for each clock, and write the report. Runs in the Debian root."""
+"""Measure in a guest for each clock and one for the forwarder, and write the report.
+
+Runs in the Debian root.
+"""
 
 import argparse
 import json
@@ -85,6 +88,23 @@ def install(flavour: str) -> None:
     shutil.copy(sizes.twin(BUILD / flavour), target)
 
 
+def second_cable(nic: str) -> list[str]:
+    """Return QEMU's arguments for two more cards, cabled to each other."""
+    words = "".join(
+        f"""-netdev hubport,id=cable{n},hubid=2
+        -device {nic},addr={0x14 + n:#x},netdev=cable{n},romfile=,mac=00:00:5e:00:53:0{n}
+        """
+        for n in (2, 3)
+    )
+    return words.split()
+
+
+def guest_for(case: str) -> str:
+    """Name the guest that runs a case."""
+    clock, group, _ = case.split("/")
+    return group if group == "forwarder" else clock
+
+
 def describe(guest: Guest) -> Sample:
     """Say what the figures were taken on."""
     config = (BUILD / guest.flavour / ".config").read_text()
@@ -134,25 +154,34 @@ def main() -> int:
             collector.add(sample)
 
     status = 0
-    for clock in "virtual", "real":
-        if not (names := [case for case in chosen if case.startswith(clock)]):
+    for kind in "virtual", "forwarder", "real":
+        if not (names := [case for case in chosen if guest_for(case) == kind]):
             continue
-        guest = Guest(args.flavour, args.nic, args.cpus, icount=clock == "virtual", patience=600)
+        guest = Guest(args.flavour, args.nic, args.cpus, icount=kind != "real", patience=600)
         guest.kernel_args = [SHORT_DELAYS, args.append]
-        guest.console_log = OUT / f"{clock}.console"
-        command = ["exec", "/opt/bench/guest.sh", *names]
+        guest.console_log = OUT / f"{kind}.console"
+        program = (
+            "env -C /opt python3 -m bench.forwarder"
+            if kind == "forwarder"
+            else "/opt/bench/guest.sh"
+        )
+        command = ["exec", *program.split(), *names]
         rounds, scale = (3, 0.25) if args.quick else (6, 1)
         command += [f"--rounds={args.rounds or rounds}", f"--scale={scale}"]
         if guest.icount:
             guest.qemu_args = VIRTUAL_TIME.split()
-            command += ["--qmp=/dev/qmp", f"--logs={OUT}", *["--profile"] * args.profile]
+            command += ["--qmp=/dev/qmp"]
+        if kind == "virtual":
+            command += [f"--logs={OUT}", *["--profile"] * args.profile]
+        if kind == "forwarder":
+            guest.qemu_args += second_cable(args.nic)
         job = OUT / "job"
         job.write_text(f"#!/bin/sh\n{shlex.join(command)}\n")
         outcome = boot(guest, job, collector.feed)
         job.unlink()
         if outcome.status:
             status = 1
-            print(f"error: the run in {clock} time failed. {outcome.problem}", file=sys.stderr)
+            print(f"error: the {kind} guest failed. {outcome.problem}", file=sys.stderr)
     print(report.write(collector.path), end="")
     return status
 

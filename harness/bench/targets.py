@@ -10,6 +10,7 @@ from .stats import Goal, Ratio, ratio
 
 HIGHER_IS_BETTER = ("mbps", "kpps", "capacity", "arrived")
 TUNNEL_PEERS = ("bareudp", "fou", "fou+csum")
+MIRRED = ("mirred", "mirred noqueue")
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,18 @@ TARGETS = [
     Row("PRESENT-80, instructions per block", "virtual/present80/block", "instructions", Goal(1)),
     Row("PRESENT-80, real ns per block", "real/present80/block", "ns", Goal(1)),
     Row("PRESENT-80, module size, bytes", "build/size/present80", "bytes", Goal(1.2)),
+    *(
+        Row(f"{label}, instructions", f"virtual/forwarder/{load}", metric, Goal(bound), peers=peers)
+        for label, load, metric, bound, peers in (
+            ("Generator, batches of 1", "generate", "batch1", 1, ("pktgen",)),
+            ("Generator, batches of 32", "generate", "batch32", 1, ("pktgen",)),
+            ("The same against one frame repeated", "generate", "batch32", 1, ("pktgen burst",)),
+            ("Forwarder, batches of 1", "forward", "batch1", 1, MIRRED),
+            ("Forwarder, batches of 32", "forward", "batch32", 1, MIRRED),
+            ("Forwarder, lone frames", "sparse", "instructions", 1, MIRRED),
+            ("Five null stages, batches of 32", "stages", "batch32", 1.01, ("no stages",)),
+        )
+    ),
 ]
 
 
