@@ -11,10 +11,10 @@ import struct
 import subprocess
 
 from ksft import defer, ksft_eq, ksft_in, ksft_lt, ksft_variants
-from rig import PATIENCE, SIOCGMIIREG, SIOCSMIIREG, main, only_rust, wait_for
+from rig import ITR, PATIENCE, SIOCGMIIREG, SIOCSMIIREG, main, only_rust, wait_for
 from traffic import frame, receive, tap
 
-CTRL, FCAL, ITR, LEDCTL = 0x0, 0x28, 0xC4, 0xE00
+CTRL, FCAL, LEDCTL = 0x0, 0x28, 0xE00
 OBEY_PAUSE, SEND_PAUSE = 1 << 27, 1 << 28
 MII_BMCR, MII_ADVERTISE, MII_CTRL1000 = 0, 4, 9
 PCI_COMMAND, INTX_DISABLE = 4, 1 << 10

@@ -13,10 +13,10 @@ import re
 from pathlib import Path
 
 from ksft import KsftSkipEx, cmd, defer, ksft_eq, ksft_ge, ksft_in, ksft_ne, ksft_true
-from rig import DRIVER, IMS, RCTL, STRESS, main, only_rust, repeating, wait_for, write
+from rig import DRIVER, IMC, IMS, RCTL, STRESS, main, only_rust, repeating, wait_for, write
 from traffic import Traffic, frame, receive, tap
 
-STATUS, EECD, ICS, IMC = 0x08, 0x10, 0xC8, 0xD8
+STATUS, EECD, ICS = 0x08, 0x10, 0xC8
 RCTL_LONG_FRAMES, RCTL_BUFFERS_OF_256 = 1 << 5, 3 << 16
 # The high byte of the PCI command leaves bus mastering to the driver.
 PCI_COMMAND_HIGH, INTX_DISABLE, PCI_ROM = 0x05, 1 << 2, 0x30

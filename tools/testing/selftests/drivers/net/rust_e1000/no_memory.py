@@ -49,7 +49,7 @@ netdev = functools.cache(NetdevFamily)
 
 def link(name):
     made = syscalls.Link(name)
-    defer(made.sock.close)
+    defer(made.rtnl.close)
     return made
 
 

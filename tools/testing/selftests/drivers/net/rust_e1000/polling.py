@@ -7,10 +7,9 @@ import struct
 from pathlib import Path
 
 from ksft import ksft_eq
-from rig import IMS, PATIENCE, main, only_rust, override, wait_for
+from rig import IMC, IMS, ITR, PATIENCE, main, only_rust, override, wait_for
 from traffic import Traffic, frame, receive, tap
 
-IMC, ITR = 0xD8, 0xC4
 TX_DONE, RX_DONE = 1 << 0, 1 << 7
 SO_BUSY_POLL = 46
 

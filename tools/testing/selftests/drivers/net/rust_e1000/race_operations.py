@@ -11,22 +11,18 @@ import errno
 import functools
 import multiprocessing
 import os
-import struct
 import time
 from pathlib import Path
 
 import rtnl
 from ksft import KSFT_DIR, cmd
 from rig import PCI, wait_for, write
-from rtnl import IFF_LOWER_UP, IFF_UP, IFLA_MTU, IFLA_NET_NS_FD, attr, u32
+from rtnl import IFF_LOWER_UP, IFF_UP, IFLA_MTU, IFLA_NET_NS_FD, u32
 
 CARD, TUNNEL = "eth0", "t0"
 PORT = 6635
 INNER = "203.0.113.1", "203.0.113.2"
 
-SIOCGIFFLAGS, SIOCGIFADDR = 0x8913, 0x8915
-ETHTOOL_GRINGPARAM, ETHTOOL_SRINGPARAM = 0x10, 0x11
-IFLA_XDP, IFLA_XDP_FD, IFLA_XDP_FLAGS, IFLA_XDP_PROG_ID, XDP_FLAGS_DRV_MODE = 43, 1, 3, 4, 4
 PCI_CAPABILITY_LIST, PCI_CAP_ID_EXP, PCI_EXP_SLTCTL = 0x34, 0x10, 0x18
 # The power and power indicator bits of the Slot Control register.
 SLOT_ON, SLOT_EMPTY = 0x100, 0x700
@@ -114,8 +110,8 @@ class Racer:
 
     def is_ready(self, dev):
         with contextlib.suppress(OSError):
-            self.rtnl.ioctl(SIOCGIFADDR, dev)
-            return struct.unpack_from("H", self.rtnl.ioctl(SIOCGIFFLAGS, dev))[0] & IFF_UP
+            self.rtnl.ioctl(rtnl.SIOCGIFADDR, dev)
+            return self.rtnl.is_up(dev)
         return False
 
     def mend_card(self):
@@ -146,14 +142,10 @@ class Racer:
         self.rtnl.set(TUNNEL, rtnl.udptun(rtnl.settings(**self.ends | settings)))
 
     def set_xdp(self, program):
-        words = (
-            attr(IFLA_XDP_FD, struct.pack("i", program)),
-            u32(IFLA_XDP_FLAGS, XDP_FLAGS_DRV_MODE),
-        )
-        self.rtnl.set(CARD, attr(IFLA_XDP | rtnl.NLA_F_NESTED, *words))
+        self.rtnl.set(CARD, rtnl.xdp(program))
 
     def has_xdp(self):
-        return IFLA_XDP_PROG_ID in rtnl.parse(self.rtnl.get(CARD).attrs[IFLA_XDP])
+        return rtnl.xdp_id_in(self.rtnl.get(CARD).attrs) != 0
 
     @functools.cached_property
     def slot_control(self):
@@ -207,9 +199,8 @@ class Racer:
         check(libc.delete_module(b"rust_e1000" if dev == CARD else b"rust_udptun", os.O_NONBLOCK))
 
     def rings(self, rng, dev):
-        ring = self.rtnl.ethtool(dev, ETHTOOL_GRINGPARAM, *[0] * 8)
-        rx, tx = other_than(rng, ring[5], RING_SIZES), rng.choice(RING_SIZES)
-        self.rtnl.ethtool(dev, ETHTOOL_SRINGPARAM, *ring[1:5], rx, 0, 0, tx)
+        rx = other_than(rng, self.rtnl.rings(dev)[0], RING_SIZES)
+        self.rtnl.set_rings(dev, rx, rng.choice(RING_SIZES))
 
     def xdp_attach(self, rng, dev):
         if self.has_xdp():

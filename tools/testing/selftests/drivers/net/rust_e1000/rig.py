@@ -28,7 +28,7 @@ PCI = Path("/sys/bus/pci")
 # Seconds. Long enough for an emulated debug kernel on a busy host; only a failure takes it all.
 PATIENCE = 60
 
-RCTL, TCTL, IMS = 0x100, 0x400, 0xD0
+RCTL, TCTL, ITR, IMS, IMC = 0x100, 0x400, 0xC4, 0xD0, 0xD8
 ENABLE = 1 << 1
 SIOCGMIIPHY, SIOCGMIIREG, SIOCSMIIREG = 0x8947, 0x8948, 0x8949
 IP_MTU_DISCOVER, IP_PMTUDISC_PROBE = 10, 3

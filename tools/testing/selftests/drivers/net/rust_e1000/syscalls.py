@@ -4,17 +4,11 @@
 import array
 import contextlib
 import ctypes
-import fcntl
 import os
-import socket
 import struct
 
 import rtnl
-from rtnl import IFF_UP, NLA_F_NESTED, RTM_DELLINK, RTM_GETLINK, RTM_NEWLINK, attr, parse, u32
-
-SIOCGIFFLAGS, SIOCSIFMTU = 0x8913, 0x8922
-ETHTOOL_GRINGPARAM, ETHTOOL_SRINGPARAM = 0x10, 0x11
-IFLA_XDP, IFLA_XDP_FD, IFLA_XDP_FLAGS, IFLA_XDP_PROG_ID, XDP_FLAGS_DRV_MODE = 43, 1, 3, 4, 4
+from rtnl import RTM_DELLINK, RTM_GETLINK, RTM_NEWLINK, attr, parse
 
 SYS_BPF, BPF_PROG_LOAD, BPF_PROG_GET_FD_BY_ID, BPF_PROG_TYPE_XDP = 321, 5, 13, 6
 # r0 = XDP_PASS; exit
@@ -25,34 +19,26 @@ class Link:
     """An interface of this namespace, which need not exist."""
 
     def __init__(self, name):
-        self.name = name.encode()
-        self.sock = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
-
-    def ioctl(self, request, layout, value):
-        ifreq = struct.pack(f"16s{layout}", self.name, value).ljust(40, b"\0")
-        return struct.unpack_from(layout, fcntl.ioctl(self.sock, request, ifreq), 16)[0]
+        self.name, self.rtnl = name, rtnl.Rtnl()
+        self.sock = self.rtnl.sock
+        self.sock.setblocking(False)
 
     def is_up(self):
-        return bool(self.ioctl(SIOCGIFFLAGS, "H", 0) & IFF_UP)
+        return self.rtnl.is_up(self.name)
 
     def set_mtu(self, mtu):
-        self.ioctl(SIOCSIFMTU, "i", mtu)
-
-    def ring_parameters(self, command, size):
-        parameters = array.array("I", [command, 0, 0, 0, 0, size, 0, 0, size])
-        self.ioctl(rtnl.SIOCETHTOOL, "P", parameters.buffer_info()[0])
-        return parameters[5], parameters[8]
+        self.rtnl.ioctl(rtnl.SIOCSIFMTU, self.name, struct.pack("i", mtu))
 
     def rings(self):
-        return self.ring_parameters(ETHTOOL_GRINGPARAM, 0)
+        return self.rtnl.rings(self.name)
 
     def set_rings(self, size):
-        self.ring_parameters(ETHTOOL_SRINGPARAM, size)
+        self.rtnl.set_rings(self.name, size, size)
 
     def request(self, kind, *attributes, flags=0, up=None):
         """Ask for no acknowledgment, which could be lost for want of memory after a success."""
         body = struct.pack("8xII", bool(up), up is not None)
-        body += attr(rtnl.IFLA_IFNAME, self.name, b"\0") + b"".join(attributes)
+        body += attr(rtnl.IFLA_IFNAME, self.name.encode(), b"\0") + b"".join(attributes)
         flags |= rtnl.NLM_F_REQUEST
         self.sock.send(struct.pack("IHH8x", 16 + len(body), kind, flags) + body)
         with contextlib.suppress(BlockingIOError):
@@ -77,13 +63,10 @@ class Link:
         return self.request(RTM_GETLINK)[rtnl.IFLA_LINKINFO]
 
     def set_xdp(self, fd):
-        """Attach a program in the driver, or detach with -1."""
-        words = attr(IFLA_XDP_FD, struct.pack("i", fd)), u32(IFLA_XDP_FLAGS, XDP_FLAGS_DRV_MODE)
-        self.request(RTM_NEWLINK, attr(IFLA_XDP | NLA_F_NESTED, *words))
+        self.request(RTM_NEWLINK, rtnl.xdp(fd))
 
     def xdp_id(self):
-        xdp = parse(self.request(RTM_GETLINK)[IFLA_XDP])
-        return int.from_bytes(xdp.get(IFLA_XDP_PROG_ID, b""), "little")
+        return rtnl.xdp_id_in(self.request(RTM_GETLINK))
 
 
 def bpf(command, arguments):

@@ -20,10 +20,12 @@ NLA_F_NESTED, NLA_TYPE_MASK = 0x8000, 0x3FFF
 
 IFLA_IFNAME, IFLA_MTU, IFLA_LINKINFO, IFLA_STATS64, IFLA_NET_NS_FD = 3, 4, 18, 23, 28
 IFLA_INFO_KIND, IFLA_INFO_DATA = 1, 2
+IFLA_XDP, IFLA_XDP_FD, IFLA_XDP_FLAGS, IFLA_XDP_PROG_ID, XDP_FLAGS_DRV_MODE = 43, 1, 3, 4, 4
 IFA_LOCAL, NDA_DST, NDA_LLADDR, NUD_PERMANENT = 2, 1, 2, 0x80
 IFF_UP, IFF_LOWER_UP = 1, 1 << 16
 
-SIOCETHTOOL = 0x8946
+SIOCGIFFLAGS, SIOCGIFADDR, SIOCSIFMTU, SIOCETHTOOL = 0x8913, 0x8915, 0x8922, 0x8946
+ETHTOOL_GRINGPARAM, ETHTOOL_SRINGPARAM = 0x10, 0x11
 # The ethtool command that reads each offload. The next one sets it.
 OFFLOADS = {"rx": 0x14, "tx": 0x16, "sg": 0x18, "tso": 0x1E, "gso": 0x23, "gro": 0x2B}
 
@@ -105,6 +107,17 @@ def mtu_of(link):
     return struct.unpack("I", link.attrs[IFLA_MTU])[0]
 
 
+def xdp(fd):
+    """Return the attribute that attaches a program in the driver, or with -1 detaches it."""
+    words = attr(IFLA_XDP_FD, struct.pack("i", fd)), u32(IFLA_XDP_FLAGS, XDP_FLAGS_DRV_MODE)
+    return attr(IFLA_XDP | NLA_F_NESTED, *words)
+
+
+def xdp_id_in(attrs):
+    """Return the number of a link's program, or 0."""
+    return int.from_bytes(parse(attrs[IFLA_XDP]).get(IFLA_XDP_PROG_ID, b""), sys.byteorder)
+
+
 class Rtnl:
     """Makes requests in the namespace that it was created in. A refusal is an OSError."""
 
@@ -164,11 +177,22 @@ class Rtnl:
         """Return what follows the name in the `struct ifreq`."""
         return fcntl.ioctl(self.inet, command, struct.pack("16s24s", name.encode(), data))[16:]
 
+    def is_up(self, name):
+        return bool(struct.unpack_from("H", self.ioctl(SIOCGIFFLAGS, name))[0] & IFF_UP)
+
     def ethtool(self, name, *words):
         """Pass a structure of 32-bit words, of which the first is the command, and return it."""
         data = array.array("I", words)
         self.ioctl(SIOCETHTOOL, name, struct.pack("P", data.buffer_info()[0]))
         return data
+
+    def rings(self, name):
+        """Return the sizes of the receive and the transmit ring."""
+        words = self.ethtool(name, ETHTOOL_GRINGPARAM, *[0] * 8)
+        return words[5], words[8]
+
+    def set_rings(self, name, rx, tx):
+        self.ethtool(name, ETHTOOL_SRINGPARAM, 0, 0, 0, 0, rx, 0, 0, tx)
 
     def offload(self, name, offload):
         return bool(self.ethtool(name, OFFLOADS[offload], 0)[1])
