@@ -7,6 +7,7 @@ export DMA SEED TESTS TIMEOUT
 export EXTRA_CONFIG ONLY PROFILE QUICK ROUNDS
 
 .PHONY: help demo test stress lint fmt run shell kernel bench
+.PHONY: doc rust-analyzer
 .NOTPARALLEL:
 
 help:
@@ -18,6 +19,9 @@ help:
 ##   stress    run the long forms of the tests, and the cards' tests in each DMA mode
 ##   lint      run the linters only
 ##   fmt       format the Rust and Python files
+##   doc       build the manual and the code documentation as HTML
+##   rust-analyzer
+##             write rust-project.json, for an editor in this checkout
 ##   bench     measure the drivers beside their C peers
 ##   run       run SCRIPT=file as root in the guest
 ##   shell     get a root shell in the guest
@@ -37,6 +41,12 @@ lint:
 
 fmt:
 	@harness/fmt.sh
+
+doc:
+	@harness/doc.sh
+
+rust-analyzer:
+	@harness/rust-analyzer.sh
 
 bench:
 	@harness/bench.sh
