@@ -78,7 +78,7 @@ struct Backlog {
 /// # Invariants
 ///
 /// - `notifier` is registered.
-/// - `dev` is null, or a registered Ethernet device whose receive handler is [`Port::divert`] with
+/// - `dev` is null, or a registered Ethernet device whose receive handler is `Port::divert` with
 ///   this port, and on whose promiscuity we have a count.
 /// - `dev` is written only with both the RTNL and `sending` held, so either keeps the device.
 #[pin_data(PinnedDrop)]
