@@ -25,7 +25,7 @@ TEST_FILES := \
 	race_traffic.py \
 	rig.py \
 	rtnl.py \
-	settle \
+	settle.sh \
 	syscalls.py \
 	traffic.py \
 	upstream.txt \

@@ -49,7 +49,7 @@ PROGRAMS = read_list()
 HAVE_PPPOE = cmd("modprobe pppoe", fail=False).ret == 0
 # A directory for the front of PATH, with an ip that waits for the link.
 SETTLING = tempfile.TemporaryDirectory()
-Path(SETTLING.name, "ip").symlink_to(Path(__file__).resolve().with_name("settle"))
+Path(SETTLING.name, "ip").symlink_to(Path(__file__).resolve().with_name("settle.sh"))
 
 
 def can_run(case):
