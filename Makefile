@@ -66,6 +66,14 @@ kernel:
 install uninstall:
 	@harness/install.py $@ -- "$${KDIR:?name the kernel tree: make $@ KDIR=path}"
 
+##   patches   cut the overlay into patch series to mail
+##   check-patches
+##             also run checkpatch.pl on each patch, and build it with W=1 and Clippy
+.PHONY: patches check-patches
+export IPROUTE2
+patches check-patches:
+	@harness/$@.sh
+
 ##
 ## Variables:
 ##   FLAVOUR   perf (default) or debug, which has KASAN, lockdep and KUnit
@@ -88,6 +96,7 @@ install uninstall:
 ##             more kernel options, such as CONFIG_RUST_INLINE_HELPERS=n
 ##   JOBS      how many compilers or guests run at once (default: by the number of CPUs)
 ##   KDIR      build on your kernel tree, with your toolchain; only install changes the tree
+##   IPROUTE2  a checkout of iproute2, to make and build its series against
 ##   CACHE     where downloads and builds go (default ~/.cache/rust-net)
 ##   BUILD     where builds go, if not in the cache
 ##   MIRROR    the Debian mirror

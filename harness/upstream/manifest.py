@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Reads series/*.txt. Documentation/rust/net/upstream.rst describes the format."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import Problem
+
+MAX_PATCHES = 15
+
+
+@dataclass
+class Part:
+    """A pattern for lines, or with `earlier` for text that reads otherwise before the patch."""
+
+    where: str
+    text: str
+    earlier: str | None = None
+
+
+@dataclass
+class Entry:
+    """Files that a patch brings: whole, or else only their `parts`."""
+
+    where: str
+    paths: list[str]
+    parts: list[Part] | None
+
+
+@dataclass
+class Patch:
+    """A commit message and what goes with it, or a cover letter."""
+
+    where: str
+    subject: str
+    body: str = ""
+    entries: list[Entry] = field(default_factory=list)
+    # It brings the C helpers of its whole series.
+    helpers: bool = False
+
+
+@dataclass
+class Series:
+    """One thread of mail."""
+
+    name: str
+    headers: dict[str, str]
+    cover: Patch | None
+    patches: list[Patch]
+
+
+def expand(path: str) -> list[str]:
+    """Expand {a,b} as a shell does."""
+    braces = re.search(r"\{([^{}]*)\}", path)
+    if not braces:
+        return [path]
+    before, after = path[: braces.start()], path[braces.end() :]
+    return [name for word in braces[1].split(",") for name in expand(before + word + after)]
+
+
+def add_line(patch: Patch, line: str, where: str) -> None:
+    """Take one line of what a patch brings."""
+    parts = patch.entries[-1].parts if patch.entries else None
+    if line == "helpers":
+        patch.helpers = True
+    elif not line[0].isspace():
+        paths = expand(line.removesuffix(":"))
+        patch.entries.append(Entry(where, paths, [] if line.endswith(":") else None))
+    elif parts is None:
+        raise Problem(f"{where}: a part must follow a path that ends in a colon")
+    elif line.startswith(" " * 8) and parts:
+        parts[-1].text += " " + line.strip()
+    else:
+        parts.append(Part(where, line.strip()))
+
+
+def parse(name: str, text: str) -> Series:
+    """Parse one series."""
+    headers: dict[str, str] = {}
+    mails: list[Patch] = []
+    patches: list[Patch] = []
+    for number, line in enumerate(text.splitlines(), 1):
+        where = f"series/{name}.txt:{number}"
+        if line.startswith("=== "):
+            mails.append(Patch(where, line[4:]))
+        elif mails and not (patches and patches[-1] is mails[-1]):
+            if line == "--- brings":
+                patches.append(mails[-1])
+            else:
+                mails[-1].body += line + "\n"
+        elif not line.strip() or line.startswith("#"):
+            continue
+        elif mails:
+            add_line(mails[-1], line, where)
+        elif header := re.fullmatch(r"(Tree|Prefix|To|Cc): (.+)", line):
+            headers[header[1]] = header[2]
+        else:
+            raise Problem(f"{where}: expected Tree:, Prefix:, To:, Cc: or '=== subject'")
+
+    for part in (part for p in patches for entry in p.entries for part in entry.parts or []):
+        if "<<<" in part.text:
+            part.text, part.earlier = (side.strip() for side in part.text.split("<<<", 1))
+    for mail in mails:
+        mail.body = mail.body.strip()
+        if not mail.body:
+            raise Problem(f"{mail.where}: the message has no body")
+    if not {"Prefix", "To"} <= headers.keys():
+        raise Problem(f"series/{name}.txt needs a Prefix: and a To: line")
+    if not 1 <= len(patches) <= MAX_PATCHES:
+        raise Problem(f"series/{name}.txt has {len(patches)} patches, not 1 to {MAX_PATCHES}")
+    has_cover = len(patches) > 1
+    if mails[has_cover:] != patches:
+        raise Problem(
+            f"series/{name}.txt: each mail needs '--- brings', except that several patches"
+            " start with a cover letter, which has none"
+        )
+    return Series(name, headers, mails[0] if has_cover else None, patches)
+
+
+def load(directory: Path, tree: str) -> list[Series]:
+    """Return the series for one project, in the order in which they apply."""
+    found = [parse(path.stem, path.read_text()) for path in sorted(directory.glob("[0-9]*.txt"))]
+    return [series for series in found if series.headers.get("Tree", "linux") == tree]

@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The two projects that we send patches to, and the series for each."""
+
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import CHECKOUT, Blob, Problem, Tree, maintainers, manifest, read, write
+from .cut import cut
+from .mail import Repository, format_series, message
+from .place import place
+
+SERIES = CHECKOUT / "series"
+# The tree that we test, and what it was made from. A user's own base is not in sight.
+SOURCE = Path("/build/src")
+PRISTINE = Path("/cache/linux")
+USERS_BASE = Path("/build/base")
+# What the diffs in iproute2/patches were made against.
+IPROUTE2_VERSION = "7.1.0"
+
+
+@dataclass
+class Project:
+    """The files that we touch, before and after."""
+
+    name: str
+    release: str
+    base: Tree
+    final: Tree
+    # What `generate` has made: the tree at each step, and each series' patches.
+    trees: list[Tree] = field(default_factory=list)
+    mails: dict[str, list[Path]] = field(default_factory=dict)
+
+    def generate(self, name: str, address: str, out: Path, base_commit: str = "") -> None:
+        """Write a folder of mails for each series, and check that they give the final tree."""
+        all_series = manifest.load(SERIES, self.name)
+        sources = place(self.base, self.final, all_series)
+        wanted = dict(self.final)
+        if "MAINTAINERS" in self.base:
+            template = (SERIES / "MAINTAINERS").read_text()
+            added = maintainers.add(
+                self.base["MAINTAINERS"], template, f"{name} <{address}>", sources
+            )
+            sources[added.path], wanted[added.path] = added, added.final
+
+        patches = [(series, patch) for series in all_series for patch in series.patches]
+        self.trees = cut(sources, len(patches))
+        for step, (_, patch) in enumerate(patches):
+            if self.trees[step] == self.trees[step + 1]:
+                raise Problem(f"{patch.where}: this patch brings nothing")
+
+        based = f"Based on {self.release}."
+        based += f"\n\nbase-commit: {base_commit}" if base_commit else ""
+        closing = f"{(SERIES / 'provenance').read_text()}\n{based}"
+        messages = [message(patch, "" if series.cover else based) for series, patch in patches]
+        with tempfile.TemporaryDirectory() as sender, tempfile.TemporaryDirectory() as receiver:
+            repository = Repository(Path(sender), name, address)
+            repository.commit(self.trees, ["Base", *messages])
+            for series in all_series:
+                self.mails[series.name] = format_series(
+                    repository, series, len(self.patches()), closing, out / series.name
+                )
+            applied = Repository(Path(receiver), name, address).apply(self.base, self.patches())
+        if wrong := sorted({path for path, _ in applied.items() ^ wanted.items()}):
+            raise Problem("git am does not give the tree that we test:\n" + "\n".join(wrong))
+
+    def patches(self) -> list[Path]:
+        """List the patches of all series in order."""
+        return [mail for mails in self.mails.values() for mail in mails]
+
+
+def patched(blob: Blob, diff: Path, *options: str) -> Blob:
+    """Return a file with a diff applied."""
+    command = ["patch", "--quiet", "--force", "--reject-file=-", "--output=-", *options]
+    with tempfile.TemporaryDirectory() as work:
+        write(Path(work, "file"), blob)
+        done = subprocess.run([*command, "file", str(diff)], cwd=work, capture_output=True)
+    if done.returncode:
+        raise Problem(f"{diff.relative_to(CHECKOUT)} does not fit this tree")
+    return Blob(done.stdout.decode(errors="surrogateescape"), blob.mode)
+
+
+def diffs(directory: Path) -> dict[str, Path]:
+    """Return the diffs below a directory, by the file that each changes."""
+    found = sorted(directory.rglob("*.diff"))
+    return {str(diff.relative_to(directory).with_suffix("")): diff for diff in found}
+
+
+def linux() -> Project:
+    """Describe the overlay, as overlay.sh has laid it over the kernel."""
+    paths = (SOURCE / ".overlay").read_text().splitlines()
+    final = {path: read(SOURCE / path) for path in paths if "__pycache__" not in path}
+    base = {"MAINTAINERS": read(SOURCE / "MAINTAINERS")}
+    for path, diff in diffs(CHECKOUT / "patches").items():
+        if USERS_BASE.exists():
+            base[path] = patched(final[path], diff, "--reverse")
+        else:
+            base[path] = read(PRISTINE / path)
+    fields = r"(?m)^(?:VERSION|PATCHLEVEL|SUBLEVEL|EXTRAVERSION) = ?(.*)"
+    version = re.findall(fields, (SOURCE / "Makefile").read_text())
+    return Project("linux", "Linux {}.{}.{}{}".format(*version), base, final)
+
+
+def outline(diff: Path) -> Blob:
+    """Make up a file that has the lines that a diff expects, where it expects them."""
+    lines: list[str] = []
+    for line in diff.read_text().splitlines(True)[2:]:
+        if hunk := re.match(r"@@ -(\d+)", line):
+            lines += [f" {number}\n" for number in range(len(lines) + 1, int(hunk[1]))]
+        elif not line.startswith("+"):
+            lines.append(line[1:])
+    return Blob("".join(lines))
+
+
+def iproute2(tree: Path | None) -> Project:
+    """Describe the plug-in as a part of `tree`, or else of the tree that our diffs were made in."""
+    changes = diffs(CHECKOUT / "iproute2/patches")
+    base = {path: read(tree / path) if tree else outline(diff) for path, diff in changes.items()}
+    final = {path: patched(base[path], diff) for path, diff in changes.items()}
+    final["ip/iplink_udptun.c"] = read(CHECKOUT / "iproute2/iplink_udptun.c")
+    # iproute2 keeps copies of the kernel's headers, as "make headers_install" leaves them.
+    header = "include/uapi/linux/if_udptun.h"
+    final[header] = Blob(read(CHECKOUT / header).text.replace("_UAPI_", "_"))
+    version = (tree / "include/version.h").read_text().split('"')[1] if tree else IPROUTE2_VERSION
+    return Project("iproute2", f"iproute2 {version}", base, final)

@@ -1,0 +1,200 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One file of the overlay, and the patch that each of its lines arrives with.
+
+Patches are numbered from 1 through all series. Step N is the tree after patch N.
+"""
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+from os.path import commonprefix
+
+from . import Blob
+
+# What a run of spaces in a rewording stands for, so that it can span the lines of a comment.
+SPACE = r"(?:\s|//[/!]?(?=\s))"
+COMMENT = ("//", "/*", "* ", "# ")
+LEADS_IN = ("// ", "///", "#[", "# ", "@")
+CONTINUES = ("}", ")", "]", ">", "{", "where")
+
+
+@dataclass
+class Line:
+    """A line that the base has and we keep (" ") or remove ("-"), or one that we add ("+")."""
+
+    sign: str
+    text: str
+    # The last patch that names it, or 0.
+    claim: int = 0
+
+
+def indent(text: str) -> int:
+    """Return the width of a line's indentation."""
+    return len(text.expandtabs()) - len(text.expandtabs().lstrip())
+
+
+def bounded(text: str, pattern: str) -> str:
+    """Keep the `pattern` for some text from matching inside a word."""
+    start, end = (r"\b" if re.match(r"\w", edge) else "" for edge in (text[:1], text[-1:]))
+    return start + pattern + end
+
+
+def rewording(text: str) -> re.Pattern[str]:
+    """Compile text in which spacing is free, and each ... is a group that matches anything."""
+    pieces = (f"{SPACE}+".join(map(re.escape, re.split(" +", part))) for part in text.split("..."))
+    return re.compile(f"({SPACE}*)" + bounded(text, "(.*?)".join(pieces)), re.DOTALL)
+
+
+def compare(old: list[str], new: list[str]) -> list[Line]:
+    """Merge two versions of a file."""
+    same = len(commonprefix([old, new]))
+    lines = [Line(" ", text) for text in old[:same]]
+    old, new = old[same:], new[same:]
+    for tag, a, b, c, d in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        lines += [Line(" " if tag == "equal" else "-", text) for text in old[a:b]]
+        lines += [Line("+", text) for text in new[c:d] if tag != "equal"]
+    # Of the equal ways to place an insertion, the last keeps an item together with its end.
+    start = 0
+    for index, line in enumerate(lines):
+        if line.sign == "+":
+            continue
+        if start < index and line.sign == " " and line.text == lines[start].text:
+            lines[start].sign, line.sign = " ", "+"
+            start += 1
+        else:
+            start = index + 1
+    return lines
+
+
+@dataclass
+class Source:
+    """A file as we test it, and as the base has it, if it does."""
+
+    path: str
+    final: Blob
+    base: Blob | None
+    lines: list[Line] = field(default_factory=list)
+    # The patch that names the file as a whole, or 0.
+    home: int = 0
+    # Each of these holds before its patch.
+    rewordings: list[tuple[int, re.Pattern[str], str]] = field(default_factory=list)
+    allowances: list[tuple[int, str]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not self.lines:
+            old = self.base.text.splitlines(True) if self.base else []
+            self.lines = compare(old, self.final.text.splitlines(True))
+
+    def ours(self) -> list[tuple[int, str]]:
+        """List the lines that we add, other than blank ones, with their indices."""
+        return [
+            (index, line.text.rstrip())
+            for index, line in enumerate(self.lines)
+            if line.sign == "+" and line.text.strip()
+        ]
+
+    def arrival(self, index: int) -> int:
+        """Return the patch that adds or removes a line, or 0 if there is none yet."""
+        line = self.lines[index]
+        if line.sign == "-" and index + 1 < len(self.lines) and self.lines[index + 1].sign != " ":
+            return self.arrival(index + 1)
+        return (line.claim or self.home) if self.base else max(line.claim, self.home)
+
+    def steps(self) -> set[int]:
+        """Return the patches that change the file."""
+        steps = {self.home, *(line.claim for line in self.lines)}
+        steps |= {until for until, _, _ in self.rewordings}
+        return steps | {until for until, _ in self.allowances}
+
+    def claim(self, indices: Iterable[int], step: int) -> None:
+        """Keep some lines back until a patch."""
+        for index in indices:
+            if self.lines[index].sign == "+":
+                self.lines[index].claim = max(self.lines[index].claim, step)
+
+    def text(self, index: int) -> str:
+        """Return a line that we add without its indentation, or else nothing."""
+        inside = 0 <= index < len(self.lines) and self.lines[index].sign == "+"
+        return self.lines[index].text.strip() if inside else ""
+
+    def item(self, index: int) -> range:
+        """Widen a line to the comments and attributes above it, and all that is nested in it."""
+        start = end = index
+        depth = indent(self.lines[index].text)
+        while self.text(start - 1).startswith(LEADS_IN) or self.text(start - 1) == "//":
+            start -= 1
+        for after in range(index + 1, len(self.lines)):
+            if self.lines[after].sign != "+":
+                break
+            if not (text := self.text(after)):
+                continue
+            deeper = indent(self.lines[after].text) - depth
+            goes_on = text.startswith(CONTINUES) or self.text(end).startswith("#[")
+            if deeper < 0 or (deeper == 0 and not goes_on):
+                break
+            end = after
+        return range(start, end + 1)
+
+    def paragraph(self, index: int) -> range:
+        """Widen a line of a comment to its paragraph, or a heading to its section."""
+        mark = self.text(index).split()[0]
+        is_heading = self.text(index).startswith(f"{mark} # ")
+        start = end = index
+        while not is_heading and self.text(start - 1).startswith(f"{mark} "):
+            start -= 1
+        while self.text(end + 1).startswith(mark if is_heading else f"{mark} "):
+            if re.fullmatch(rf"{mark} # [A-Z][a-z ]+", self.text(end + 2)):
+                break
+            end += 1
+        if self.text(start - 1) == mark:
+            return range(start - 1, end + 1)
+        return range(start, end + 1 + (self.text(end + 1) == mark))
+
+    def find(self, pattern: str) -> list[range]:
+        """Return each item that has the pattern, or paragraph if it starts as a comment does."""
+        search = re.compile(bounded(pattern, re.escape(pattern))).search
+        hits = [index for index, text in self.ours() if search(text)]
+        if pattern.startswith("//"):
+            return [self.paragraph(index) for index in hits]
+        return [self.item(index) for index in hits if not self.text(index).startswith(COMMENT)]
+
+    def lines_at(self, step: int) -> str:
+        """Return the lines that there are at a step, with no blank line that has lost its sense."""
+        shown = [
+            (line, line.sign == " " or (line.sign == "+") == (self.arrival(index) <= step))
+            for index, line in enumerate(self.lines)
+        ]
+        shown = [(line, is_there) for line, is_there in shown if is_there or line.sign == "+"]
+        runs = [
+            (solid, list(run))
+            for solid, run in groupby(shown, key=lambda pair: pair[1] and pair[0].text != "\n")
+        ]
+        out: list[Line] = []
+        for number, (solid, run) in enumerate(runs):
+            lines = [line for line, _ in run]
+            after = runs[number + 1][1][0][0] if number + 1 < len(runs) else None
+            if solid or all(line.text == "\n" for line in lines):
+                out += lines
+            elif theirs := [line for line in lines if line.sign != "+"]:
+                out += theirs
+            elif out and after and "+" in (out[-1].sign, after.sign):
+                groups = [list(group) for _, group in groupby(lines, lambda x: x.text == "\n")]
+                ends = [group for group in (groups[0], groups[-1]) if group[0].text == "\n"]
+                out.extend(sorted(ends, key=len)[-1] if ends else [])
+        return "".join(line.text for line in out)
+
+    def at(self, step: int) -> tuple[str, list[re.Pattern[str]]]:
+        """Return the text at a step, and the rewordings that found something to change."""
+        text, used = self.lines_at(step), []
+        for until, pattern, earlier in sorted(self.rewordings, key=lambda change: -change[0]):
+            if step < until:
+                # The space before the text stays, unless nothing takes the place of the text.
+                groups = re.sub(r"\\(\d)", lambda group: rf"\g<{int(group[1]) + 1}>", earlier)
+                text, count = pattern.subn(earlier and rf"\g<1>{groups}", text)
+                used += [pattern] * bool(count)
+        if lints := sorted({lint for until, lint in self.allowances if step < until}):
+            note = f"// Later patches of the series add the users.\n#![allow({', '.join(lints)})]\n"
+            text = re.sub(r"(?m)^(?!//|$)", f"{note}\n", text, count=1)
+        return text, used
