@@ -259,8 +259,8 @@ impl Port {
 
     /// Waits for a frame, and returns those that have arrived, up to `limit`.
     ///
-    /// The wait ends with [`EINTR`] if the task has a signal or its [`Poller`] is being dropped, and
-    /// with [`ENODEV`] once the interface has gone.
+    /// The wait ends with [`EINTR`] if the task has a signal or its [`Poller`] is being dropped,
+    /// and with [`ENODEV`] once the interface has gone.
     pub fn receive(&self, limit: usize) -> Result<Batch> {
         crate::task::might_sleep();
         let mut backlog = self.backlog.lock();
