@@ -76,6 +76,7 @@ patches check-patches:
 
 ##
 ## Variables:
+##   ARCH      x86_64 (default), arm64, or riscv64, which is only built
 ##   FLAVOUR   perf (default) or debug, which has KASAN, lockdep and KUnit
 ##   NIC       e1000 (default), e1000-82544gc or e1000-82545em
 ##   CPUS      number of guest CPUs (default 2)

@@ -6,6 +6,7 @@
 # shellcheck source=harness/lib.sh
 source "$(dirname "$0")/lib.sh"
 
+[[ $GUEST_ARCH == x86_64 ]] || die "the benchmarks need ARCH=x86_64"
 read -r -a cases <<<"${ONLY-}"
 "$CHECKOUT/harness/kernel.sh"
 "$CHECKOUT/harness/twin/build.sh"

@@ -18,7 +18,7 @@ share /dev /dev
 share /proc /proc
 
 keep=()
-for name in TERM http_proxy https_proxy no_proxy PIP_INDEX_URL; do
+for name in GUEST_ARCH TERM http_proxy https_proxy no_proxy PIP_INDEX_URL; do
 	[[ -z ${!name-} ]] || keep+=("$name=${!name}")
 done
 

@@ -20,7 +20,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 BUILD = Path("/build")
-KERNEL = "arch/x86/boot/bzImage"
+ARM64 = os.environ.get("GUEST_ARCH") == "arm64"
+KERNEL = "arch/arm64/boot/Image" if ARM64 else "arch/x86/boot/bzImage"
+ROOT_DISK = "/cache/root-arm64.img" if ARM64 else "/cache/root.img"
+CONSOLE = "ttyAMA0" if ARM64 else "ttyS0"
 NICS = ("e1000", "e1000-82544gc", "e1000-82545em")
 # How the cards reach memory, and what the kernel must be told for that.
 DMA_MODES = {"direct": "", "iommu": "intel_iommu=on iommu.strict=1", "swiotlb": "swiotlb=force"}
@@ -123,26 +126,40 @@ def kvm_works(kernel: Path) -> bool:
     return memo.read_text() == "yes"
 
 
-def qemu_command(guest: Guest, work: Path, interactive: bool) -> list[str]:
-    """Describe the machine to QEMU."""
-    kernel = BUILD / guest.flavour / KERNEL
+def emulation(guest: Guest, model: str) -> str:
+    """Describe emulated CPUs to QEMU."""
     if guest.icount:
-        cpu = "-accel tcg -cpu qemu64 -smp 1 -icount shift=0"
-    elif kvm_works(kernel):
+        return f"-accel tcg -cpu {model} -smp 1 -icount shift=0"
+    # With a thread for each CPU, QEMU can keep the translation of code that another CPU is
+    # patching, and the kernel then dies on a breakpoint that is no longer there.
+    cpu = f"-accel tcg,thread=single -cpu {model} -smp {guest.cpus}"
+    return f"{cpu} -icount shift=0" if guest.steady else cpu
+
+
+def machine(guest: Guest) -> str:
+    """Start QEMU's command line: the CPUs, the board and the kernel."""
+    kernel = BUILD / guest.flavour / KERNEL
+    common = f"-nodefaults -display none -no-reboot -kernel {kernel}"
+    if ARM64:
+        # This CPU has no pointer authentication, which is slow to emulate.
+        cpu = emulation(guest, "cortex-a57")
+        return f"qemu-system-aarch64 {cpu} -m {guest.memory} -machine virt,gic-version=2 {common}"
+
+    if not guest.icount and kvm_works(kernel):
         cpu = f"-accel kvm -cpu host -smp {guest.cpus}"
     else:
-        # With a thread for each CPU, QEMU can keep the translation of code that another CPU is
-        # patching, and the kernel then dies on a breakpoint that is no longer there.
-        cpu = f"-accel tcg,thread=single -cpu qemu64 -smp {guest.cpus}"
-        cpu += " -icount shift=0" if guest.steady else ""
-
+        cpu = emulation(guest, "qemu64")
     # The IOMMU comes before the devices behind it. Remapping interrupts would need more of KVM.
     iommu = "-device intel-iommu,intremap=off" if guest.dma == "iommu" else ""
+    return f"""qemu-system-x86_64 {cpu} -m {guest.memory} -machine q35,sata=off,smbus=off
+        {common} {iommu} -global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"""
+
+
+def qemu_command(guest: Guest, work: Path, interactive: bool) -> list[str]:
+    """Describe the machine to QEMU."""
     # The virtio ports do not come back from a reset, so suspend must not cause one.
-    words = f"""qemu-system-x86_64 {cpu} -m {guest.memory} -machine q35,sata=off,smbus=off
-        -nodefaults -display none -no-reboot -kernel {kernel} {iommu}
-        -global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off
-        -drive file=/cache/root.img,format=raw,if=virtio,readonly=on
+    words = f"""{machine(guest)}
+        -drive file={ROOT_DISK},format=raw,if=virtio,readonly=on
         -drive file={work}/payload.img,format=raw,if=virtio,readonly=on
         -serial file:{work}/console
         -device pcie-root-port,id=ports,chassis=3,addr=0x12,hotplug=off
@@ -162,7 +179,7 @@ def qemu_command(guest: Guest, work: Path, interactive: bool) -> list[str]:
         """
     # For tests of a card that misbehaves: an idle disk that shares the first card's interrupt, and
     # whose ROM of all ones can be laid over the card's registers.
-    if guest.flavour == "debug":
+    if guest.flavour == "debug" or ARM64:
         (work / "ones").write_bytes(b"\xff" * (128 << 10))
         words += " -blockdev null-co,node-name=nothing,read-zeroes=on"
         words += f" -device virtio-blk-pci,drive=nothing,addr=0x14,vectors=0,romfile={work}/ones"
@@ -170,7 +187,7 @@ def qemu_command(guest: Guest, work: Path, interactive: bool) -> list[str]:
         words += " -chardev stdio,id=tty,signal=off -device virtconsole,chardev=tty"
 
     kernel_args = [
-        "console=ttyS0 loglevel=7 printk.devkmsg=on oops=panic panic=-1 tsc=reliable",
+        f"console={CONSOLE} loglevel=7 printk.devkmsg=on oops=panic panic=-1 tsc=reliable",
         "no_timer_check kunit.enable=0 root=/dev/vda rootfstype=erofs init=/bin/sh",
         f"DMA={guest.dma} {DMA_MODES[guest.dma]}",
         *guest.kernel_args,

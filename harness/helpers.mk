@@ -24,4 +24,4 @@ $(O)/net/lib/xdp_native.bpf.o: $(SELFTESTS)/net/lib/xdp_native.bpf.c $(MAKEFILE_
 
 $(O)/%: $(SELFTESTS)/%.c
 	mkdir -p $(@D)
-	clang -O2 -w -D_GNU_SOURCE= -I$(SELFTESTS) -o $@ $<
+	$(CC) -O2 -w -D_GNU_SOURCE= -I$(SELFTESTS) -o $@ $<

@@ -8,6 +8,11 @@ source "$(dirname "$0")/lib.sh"
 
 out=$BUILD/$FLAVOUR
 fragments=("$CHECKOUT"/harness/config/{base,"$FLAVOUR"}.config)
+for fragment in "$CHECKOUT/harness/config/$GUEST_ARCH"/{base,"$FLAVOUR"}.config; do
+	[[ ! -e $fragment ]] || fragments+=("$fragment")
+done
+image=Image
+[[ $GUEST_ARCH != x86_64 ]] || image=bzImage
 
 read -r -a extras <<<"${EXTRA_CONFIG-}"
 for extra in "${extras[@]}"; do
@@ -48,7 +53,8 @@ configure() {
 
 	# Kconfig silently drops an option whose dependencies are not met.
 	lost=$(settings | grep '^CONFIG_' | grep -vxFf "$out/.config.new" || true)
-	grep -qx CONFIG_RUSTC_CLANG_LLVM_COMPATIBLE=y "$out/.config.new" ||
+	grep -qx CONFIG_RUSTC_CLANG_LLVM_COMPATIBLE=y "$out/.config.new" &&
+		[[ $GUEST_ARCH != riscv64 ]] ||
 		lost=$(grep -v RUST_INLINE_HELPERS <<<"$lost" || true)
 	lost+=$(settings | sed -n 's/^# \(\w*\) is not set/^\1=/p' | grep -f - "$out/.config.new" ||
 		true)
@@ -70,7 +76,8 @@ configure
 if (($#)); then
 	kbuild "$@"
 else
-	step "Building the $FLAVOUR kernel" "$out/build.log" kbuild bzImage modules
+	step "Building the $FLAVOUR kernel" "$out/build.log" kbuild "$image" modules
 	grep -A 20 -E '^warning|: warning:' "$out/build.log" >&2 || true
-	in_root harness/userland.sh "$FLAVOUR" >&2
+	[[ $GUEST_ARCH != arm64 ]] || "$CHECKOUT/harness/root-arm64.sh"
+	[[ $GUEST_ARCH == riscv64 ]] || in_root harness/userland.sh "$FLAVOUR" >&2
 fi

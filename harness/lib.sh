@@ -11,11 +11,6 @@ ROOT=$CACHE/root
 FLAVOUR=${FLAVOUR:-perf}
 KDIR=${KDIR:+$(realpath -m "$KDIR")}
 
-# Each kernel tree has its own build directory.
-BUILD=$(realpath -m "${BUILD:-$CACHE/build${KDIR:+-$(cksum <<<"$KDIR" | cut -d' ' -f1)}}")
-export CHECKOUT CACHE ROOT FLAVOUR KDIR BUILD
-mkdir -p "$CACHE" "$BUILD"
-
 # Standard output belongs to the guest, so messages go to standard error.
 say() {
 	echo "==> $*" >&2
@@ -24,6 +19,26 @@ say() {
 die() {
 	echo "error: $*" >&2
 	exit 1
+}
+
+# Our name for the architecture, and kbuild's if it is not the host's. ARCH itself is not passed on.
+case ${ARCH:-x86_64} in
+x86_64 | x86) GUEST_ARCH=x86_64 CROSS_ARCH= ;;
+arm64 | aarch64) GUEST_ARCH=arm64 CROSS_ARCH=arm64 ;;
+riscv64 | riscv) GUEST_ARCH=riscv64 CROSS_ARCH=riscv ;;
+*) die "ARCH must be x86_64, arm64 or riscv64, not '$ARCH'" ;;
+esac
+
+# Each kernel tree has its own build directory, with one inside for each other architecture.
+BUILD=$(realpath -m "${BUILD:-$CACHE/build${KDIR:+-$(cksum <<<"$KDIR" | cut -d' ' -f1)}}")
+[[ -z $CROSS_ARCH ]] || BUILD=${BUILD%/"$GUEST_ARCH"}/$GUEST_ARCH
+export CHECKOUT CACHE ROOT FLAVOUR KDIR BUILD GUEST_ARCH
+mkdir -p "$CACHE" "$BUILD"
+
+# need_guest: refuse, before anything is built, a guest that we cannot boot.
+need_guest() {
+	[[ $GUEST_ARCH != riscv64 ]] || die "riscv64 has no guest; try 'make kernel'"
+	[[ $GUEST_ARCH == x86_64 || ${DMA-} != iommu ]] || die "DMA=iommu needs ARCH=x86_64"
 }
 
 # lock PATH: wait for exclusive use of a part of the cache, until this shell exits.
@@ -72,7 +87,8 @@ in_root() {
 kbuild() {
 	local checkout=$CHECKOUT
 	local args=(-j"${JOBS:-$(nproc)}" --no-print-directory KBUILD_BUILD_TIMESTAMP=@0
-		KBUILD_BUILD_VERSION=1 KBUILD_BUILD_USER=user KBUILD_BUILD_HOST=rust-net "$@")
+		KBUILD_BUILD_VERSION=1 KBUILD_BUILD_USER=user KBUILD_BUILD_HOST=rust-net
+		${CROSS_ARCH:+ARCH="$CROSS_ARCH"} "$@")
 
 	# Clippy is a compiler too, so linting this flavour costs no second build.
 	[[ $KDIR ]] || checkout=/checkout
@@ -80,7 +96,7 @@ kbuild() {
 
 	if [[ $KDIR ]]; then
 		# Our variables must not reach kbuild; the user's choice of toolchain must.
-		env -u MAKEFLAGS -u MAKELEVEL -u BUILD \
+		env -u MAKEFLAGS -u MAKELEVEL -u BUILD -u ARCH \
 			make -C "$BUILD/src" O="$BUILD/$FLAVOUR" LLVM="${LLVM-1}" "${args[@]}"
 	else
 		in_root make -C /build/src O="/build/$FLAVOUR" LLVM=1 "${args[@]}"

@@ -6,6 +6,7 @@
 # shellcheck source=harness/lib.sh
 source "$(dirname "$0")/lib.sh"
 
+need_guest
 args=(--flavour "$FLAVOUR" --nic "${NIC:-e1000}" --cpus "${CPUS:-2}" --icount "${ICOUNT:-0}"
 	--dma "${DMA:-direct}" --timeout "${TIMEOUT:-3600}" --append="${APPEND-}")
 

@@ -3,9 +3,14 @@
 #
 # test.sh [NAMES [--stress]]: build the debug kernel, then run the tests of those names, or all.
 
-FLAVOUR=${FLAVOUR:-debug}
+chosen=${FLAVOUR-}
 # shellcheck source=harness/lib.sh
 source "$(dirname "$0")/lib.sh"
+
+need_guest
+[[ $GUEST_ARCH == x86_64 || -z ${2-} ]] || die "the stress runs need ARCH=x86_64"
+# On arm64 the perf flavour has what the tests need.
+[[ $chosen || $GUEST_ARCH == arm64 ]] || FLAVOUR=debug
 
 read -r -a names <<<"${1-}"
 # A guest spends a third of its time waiting for a link or a timer.

@@ -176,6 +176,8 @@ def neighbours_interrupt_is_not_claimed(rig):
     """A driver that claims all would hide a stuck line from the kernel, and poll for nothing."""
     disk = neighbour(rig)
     tracer = Path("/sys/kernel/tracing/instances/shared_interrupt")
+    if not tracer.parent.is_dir():
+        raise KsftSkipEx("needs tracefs")
     tracer.mkdir()
     defer(tracer.rmdir)
     for event in ("entry", "exit"):

@@ -10,7 +10,9 @@ import struct
 import rtnl
 from rtnl import RTM_DELLINK, RTM_GETLINK, RTM_NEWLINK, attr, parse
 
-SYS_BPF, BPF_PROG_LOAD, BPF_PROG_GET_FD_BY_ID, BPF_PROG_TYPE_XDP = 321, 5, 13, 6
+# The newer architectures share one table of system calls.
+SYS_BPF = 321 if os.uname().machine == "x86_64" else 280
+BPF_PROG_LOAD, BPF_PROG_GET_FD_BY_ID, BPF_PROG_TYPE_XDP = 5, 13, 6
 # r0 = XDP_PASS; exit
 PASS_ALL = struct.pack("<BBhiBBhi", 0xB7, 0, 0, 2, 0x95, 0, 0, 0)
 
