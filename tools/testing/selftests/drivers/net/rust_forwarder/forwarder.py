@@ -8,6 +8,7 @@
 The cables are veth pairs, in a namespace of this process. test_cards uses the machine's own cards.
 """
 
+import contextlib
 import errno
 import ipaddress
 import itertools
@@ -30,6 +31,7 @@ from net.lib.py import (
     ksft_eq,
     ksft_exit,
     ksft_gt,
+    ksft_in,
     ksft_run,
     ksft_true,
 )
@@ -265,8 +267,9 @@ def test_backlog_is_bounded():
     source, sink = Forwarder("a", batch=256), Forwarder("in", ["sequence"])
     cpus = os.sched_getaffinity(0)
     for comm in Path("/proc").glob("*/comm"):
-        if not error_of(comm.read_text) and comm.read_text() == "rust_fwd/out\n":
-            os.sched_setaffinity(int(comm.parent.name), [min(cpus)])
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if comm.read_text() == "rust_fwd/out\n":
+                os.sched_setaffinity(int(comm.parent.name), [min(cpus)])
     defer(os.sched_setaffinity, 0, cpus)
     os.sched_setaffinity(0, [min(cpus)])
     os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
@@ -411,29 +414,28 @@ def test_failed_update_rolls_back():
 
 def test_update_without_memory():
     """Each allocation of an update fails in turn, those of the checkpoints too."""
-    fail_nth, gfp_wait = (
-        Path("/proc/thread-self/fail-nth"),
-        Path("/sys/kernel/debug/failslab/ignore-gfp-wait"),
-    )
+    gfp_wait = Path("/sys/kernel/debug/failslab/ignore-gfp-wait")
     if not gfp_wait.exists():
         raise KsftSkipEx("needs CONFIG_FAILSLAB")
     for knob in gfp_wait, gfp_wait.with_name("verbose"):
         defer(knob.write_text, knob.read_text())
         knob.write_text("0")
     it = Forwarder(stages=["firewall"])
-    it.write("rules", RULE)
-    with open(it.path / "rules", "wb", 0) as rules, open(fail_nth, "wb", 0) as nth:
-        # The first write gets configfs its buffer.
-        rules.write(b"\n")
+    before, after = f"{RULE} # hits=0", "allow 192.0.2.0/24 # hits=0"
+    refusals = 0
+    with open(it.path / "rules", "wb", 0) as rules, open("/proc/thread-self/fail-nth", "r+b", 0) as nth:
         for number in itertools.count(1):
-            nth.write(b"%d" % number)
-            error = error_of(rules.write, b"allow 192.0.2.0/24")
-            nth.write(b"0")
-            if not error:
+            rules.write(f"clear; {before}".encode())
+            os.pwrite(nth.fileno(), b"%d" % number, 0)
+            error = error_of(rules.write, f"clear; {after}".encode())
+            unreached = int(os.pread(nth.fileno(), 16, 0))
+            os.pwrite(nth.fileno(), b"0", 0)
+            # Some allocations are the detectors', and some have a fallback.
+            ksft_in((error, it.read("rules")), [("ENOMEM", before), (None, after)])
+            refusals += bool(error)
+            if unreached:
                 break
-            ksft_eq((error, it.read("rules")), ("ENOMEM", f"{RULE} # hits=0"))
-    ksft_gt(number, 10)
-    ksft_eq(len(it.read("rules").splitlines()), 2)
+    ksft_gt(refusals, 5)
 
 
 def test_rules_against_a_model():
