@@ -81,6 +81,33 @@ class Nth:
         return error, nth - int(left)
 
 
+def twice_after(size, action):
+    """Let the action have `size` bytes of objects, then fail two in a row. Return its errno or 0.
+
+    kvrealloc() tries twice, so failing any one allocation does not fail that.
+    """
+    knobs = DEBUGFS / "failslab"
+    write(knobs / "space", size)
+    write(knobs / "times", 2)
+    with open("/proc/thread-self/make-it-fail", "wb", 0) as switch:
+        switch.write(b"1")
+        error = error_of(action)
+        switch.write(b"0")
+    return error
+
+
+def prepare_twice():
+    prepare()
+    for name, value in {
+        "ignore-gfp-wait": "N",
+        "task-filter": "Y",
+        "space": 0,
+        "times": 0,
+        "probability": 100,
+    }.items():
+        override(DEBUGFS / "failslab" / name, value)
+
+
 def without_xarray_nodes(action):
     """Fail the first ten objects that the action cannot wait for, tree nodes among them.
 

@@ -187,6 +187,18 @@ def resize(rig):
     closing_frees_all(rig)
 
 
+def resize_without_slots(rig):
+    """The two rings' arrays of slots are the first large objects that a resize asks for."""
+    card = small_card(rig)
+    injection.prepare_twice()
+    wait_for("the link", rig.dut.carrier)
+    before = card.rings(), running_rings(rig)
+    for size in range(512, 3584, 512):
+        error = injection.twice_after(size, lambda: card.set_rings(SMALLEST_RING + 8))
+        ksft_eq((error, card.rings(), running_rings(rig)), (errno.ENOMEM, *before), f"after {size}")
+    rig.ping(1500)
+
+
 def mtu(rig):
     card = small_card(rig)
     defer(rig.set_peer_mtu, 1500)
@@ -386,6 +398,7 @@ main(
         probe,
         open_card,
         resize,
+        resize_without_slots,
         mtu,
         mtu_without_xarray_nodes,
         xdp_attach,
