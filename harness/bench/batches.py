@@ -7,7 +7,7 @@ from .cases import BATCHES, FORWARDER_PEERS
 from .targets import Results
 
 GROUP = "virtual/forwarder"
-COLOURS = ("#0072b2", "#d55e00", "#e69f00")
+STYLES = ('pt 5 lc "#0072b2"', 'pt 7 lc "#d55e00"', 'pt 9 lc "#e69f00"')
 
 
 def mean(results: Results, load: str, subject: str, metric: str) -> float | None:
@@ -56,7 +56,7 @@ def plot(results: Results) -> str:
             )
             data += "\n".join([f"${load} <<END", *rows, "END\n"])
             lines = ", ".join(
-                f'${load} using 1:{n + 2} title "{subject}" with lp pt {5 + 2 * n} lc "{COLOURS[n]}"'
+                f'${load} using 1:{n + 2} title "{subject}" with lp {STYLES[n]}'
                 for n, subject in enumerate(found)
             )
             panels.append(f'set title "{load}"\nplot {lines}\n')

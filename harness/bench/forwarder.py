@@ -133,11 +133,12 @@ class Bench(ExitStack):
     @contextmanager
     def mirred(self, subject: str) -> Iterator[None]:
         """Forward with tc, to the default queueing discipline or to none."""
+        redirect = "mirred egress redirect dev outside"
         steps = [
             ("ip link set inside promisc on", "ip link set inside promisc off"),
             ("tc qdisc add dev inside ingress", "tc qdisc del dev inside ingress"),
             (
-                "tc filter add dev inside ingress matchall action mirred egress redirect dev outside",
+                f"tc filter add dev inside ingress matchall action {redirect}",
                 ":",
             ),
         ]

@@ -274,12 +274,13 @@ def test_backlog_is_bounded():
     os.sched_setaffinity(0, [min(cpus)])
     os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     try:
-        for sent in range(512, 1 << 16, 512):
+        for _ in range(128):
             source.write("generate", 512)
             if lost := sink.numbers("stats")["lost"]:
                 break
     finally:
         os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    sent = int(source.read("generate"))
     ksft_gt(lost, 0)
     ksft_gt(sent, BACKLOG)
     wait_for(lambda: sum(sink.numbers("stats").values()) == sent, "each frame to be counted")
@@ -423,7 +424,10 @@ def test_update_without_memory():
     it = Forwarder(stages=["firewall"])
     before, after = f"{RULE} # hits=0", "allow 192.0.2.0/24 # hits=0"
     refusals = 0
-    with open(it.path / "rules", "wb", 0) as rules, open("/proc/thread-self/fail-nth", "r+b", 0) as nth:
+    with (
+        open(it.path / "rules", "wb", 0) as rules,
+        open("/proc/thread-self/fail-nth", "r+b", 0) as nth,
+    ):
         for number in itertools.count(1):
             rules.write(f"clear; {before}".encode())
             os.pwrite(nth.fileno(), b"%d" % number, 0)
