@@ -19,6 +19,7 @@ PRISTINE = Path("/cache/linux")
 USERS_BASE = Path("/build/base")
 # What the diffs in iproute2/patches were made against.
 IPROUTE2_VERSION = "7.1.0"
+FILLER = " not a line of iproute2"
 
 
 @dataclass
@@ -63,6 +64,8 @@ class Project:
                     repository, series, len(self.patches()), closing, out / series.name
                 )
             applied = Repository(Path(receiver), name, address).apply(self.base, self.patches())
+        if any(FILLER in mail.read_text() for mail in self.patches()):
+            raise Problem("Git moves a hunk of iproute2/patches: make it with git diff --patience")
         if wrong := sorted({path for path, _ in applied.items() ^ wanted.items()}):
             raise Problem("git am does not give the tree that we test:\n" + "\n".join(wrong))
 
@@ -108,10 +111,10 @@ def outline(diff: Path) -> Blob:
     lines: list[str] = []
     for line in diff.read_text().splitlines(True)[2:]:
         if hunk := re.match(r"@@ -(\d+)", line):
-            lines += [f" {number}\n" for number in range(len(lines) + 1, int(hunk[1]))]
+            lines += [f"{FILLER} {number}\n" for number in range(len(lines) + 1, int(hunk[1]))]
         elif not line.startswith("+"):
             lines.append(line[1:])
-    return Blob("".join(lines))
+    return Blob("".join(lines) + f"{FILLER}\n")
 
 
 def iproute2(tree: Path | None) -> Project:
