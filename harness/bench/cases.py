@@ -74,7 +74,7 @@ PLAN = {
 CASES = [f"{group}/{load}" for group, loads in PLAN.items() for load in loads.split()]
 # What a quick run leaves out unless asked. No target depends on these.
 EXTRAS = ["stacked", "matched/tcp_[sr]e*", "matched/?x64", "tunnel/udp_rr", "real/tunnel"]
-EXTRAS += ["forwarder/sparse", "forwarder/recovery"]
+EXTRAS += ["forwarder/recovery"]
 
 
 def select(patterns: list[str]) -> list[str]:
