@@ -6,11 +6,16 @@
 import array
 import difflib
 import functools
+import os
 import re
 from typing import NamedTuple
 
 from ksft import ksft_eq, ksft_pr, ksft_true, ksft_variants
 from rig import DRIVER, SIOCGMIIPHY, SIOCGMIIREG, SIOCSMIIREG, main, only_rust, wait_for, write
+
+# For the 82545's erratum 23 the C driver checks a ring's virtual address. Behind an IOMMU that is
+# aligned only to a page, so a larger ring is refused by chance.
+RX_RING = 128 if os.environ.get("DMA") == "iommu" else 4096
 
 
 def settle(rig):
@@ -75,7 +80,7 @@ GROUPS = {
     "standard_statistics": ["ethtool -S DEV --all-groups", "ethtool -I -a DEV"],
     "rings": [
         "ethtool -g DEV",
-        "ethtool -G DEV rx 4096 tx 48",
+        f"ethtool -G DEV rx {RX_RING} tx 48",
         "ethtool -g DEV",
         "ethtool -G DEV rx 4097",
         "ethtool -G DEV rx-jumbo 64",
