@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Boot the Debian in which check.sh has installed the packages, and judge what it reports.
+
+Runs in the Debian root, from harness/, as `python3 -m deb.boot`.
+"""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import ktap
+from guest import COMPLAINT, kvm_works, read
+from suite import Tally
+
+PAGES = ("e1000", "udptun")
+# A literal block or a code block of reStructuredText, outside any list.
+BLOCK = re.compile(r"(?m)^(?:\w.*::|::|\.\. code-block::.*)\n\n((?: +.*\n|\n)+)")
+
+SERVICE = """\
+[Unit]
+After=multi-user.target
+SuccessAction=poweroff
+FailureAction=poweroff
+
+[Service]
+ExecStart=/check/guest
+StandardOutput=file:/dev/ttyS1
+"""
+
+
+def make_disk(work: Path) -> None:
+    """Add the checks, the driver and the manual's recipes to the root, and pack it."""
+    root = work / "guest"
+    check = root / "check"
+    check.mkdir(exist_ok=True)
+    shutil.copy(Path(__file__).with_name("guest"), check)
+    shutil.copy(work / "driver/rust_netdev.ko", check)
+    for page in PAGES:
+        source = shutil.copy(work / f"clone/Documentation/rust/net/{page}.rst", check)
+        for number, block in enumerate(BLOCK.findall(Path(source).read_text())):
+            (check / f"{page}-{number}").write_text(textwrap.dedent(block).strip() + "\n")
+    (root / "etc/systemd/system/check.service").write_text(SERVICE)
+    (root / "etc/fstab").write_text("/dev/vda / ext4 defaults 0 0\n")
+    subprocess.run(["mkfs.ext4", "-qF", "-d", root, work / "disk", "2G"], check=True)
+
+
+def boot(work: Path, stage: str, timeout: float) -> list[ktap.Result]:
+    """Boot the installed kernel with its initramfs, and run one stage of the checks."""
+    (kernel,) = work.glob("guest/boot/vmlinuz-*")
+    (initramfs,) = work.glob("guest/boot/initrd.img-*")
+    console, output = work / f"{stage}.console", work / f"{stage}.out"
+    cpu = "-accel kvm -cpu host" if kvm_works(kernel) else "-accel tcg -cpu qemu64"
+    words = f"""timeout --foreground {timeout} qemu-system-x86_64 {cpu} -m 1G -machine pc
+        -nodefaults -display none -no-reboot -kernel {kernel} -initrd {initramfs}
+        -serial file:{console} -serial file:{output}
+        -drive file={work}/disk,format=raw,if=none,id=disk,cache=unsafe
+        -device virtio-blk-pci,drive=disk,addr=5"""
+    for slot in 3, 4:
+        words += f""" -netdev hubport,id=cable{slot},hubid=0
+            -device e1000,addr={slot},netdev=cable{slot},romfile=,mac=00:00:5e:00:53:0{slot}"""
+    # An emulated guest on a busy host is too slow for the usual time limits.
+    kernel_args = f"""root=/dev/vda console=ttyS0 oops=panic panic=-1 tsc=reliable no_timer_check
+        systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900
+        systemd.mask=serial-getty@ttyS0.service systemd.wants=check.service
+        systemd.setenv=STAGE={stage}"""
+    qemu = subprocess.run(
+        [*words.split(), "-append", " ".join(kernel_args.split())],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+    program = ktap.Program(stage)
+    results = [result for line in read(output).splitlines() if (result := program.feed(line))]
+    problems = [line for line in read(console).splitlines() if COMPLAINT.search(line)]
+    if qemu.returncode:
+        problems.append(f"QEMU failed or timed out: {qemu.stderr}")
+    calm = ktap.check(f"no warning, oops or hang [{stage}]", "\n".join(problems))
+    return [*results, *program.finish(0), calm]
+
+
+def main() -> int:
+    """Run the command line."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--timeout", default=3600, type=float, help="for each boot")
+    parser.add_argument("work", type=Path)
+    args = parser.parse_args()
+
+    tally = Tally()
+    make_disk(args.work)
+    for stage in "installed", "rebooted":
+        for result in boot(args.work, stage, args.timeout):
+            tally.add(result)
+    (args.work / "disk").unlink()
+    line, success = tally.summary()
+    print(line)
+    return 0 if success else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,101 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Build the Debian packages, and leave them in $BUILD/packages.
+
+FLAVOUR=deb
+# shellcheck source=harness/lib.sh
+source "$(dirname "$0")/../lib.sh"
+
+out=$BUILD/deb
+packages=$BUILD/packages
+
+# Keep all that the user's configuration says, but turn on Rust, the abstractions and the drivers.
+configure_from() {
+	local new=$out/.config.new name word lost=()
+	local needed=(NET INET NETDEVICES PCI RUST RUST_NET_{,NIC_,UDP_TUNNEL_}ABSTRACTIONS
+		RUST_E1000 RUST_UDPTUN)
+	local edit=("$BUILD/src/scripts/config" --file "$new" --keep-case)
+
+	mkdir -p "$out"
+	zcat --force <"$1" >"$new"
+	grep -q '^CONFIG_' "$new" || die "DEB_CONFIG=$1 is not a kernel configuration"
+	grep -qx CONFIG_RUST_E1000=y "$new" || "${edit[@]}" --module RUST_E1000
+	grep -qx CONFIG_RUST_UDPTUN=y "$new" || "${edit[@]}" --module RUST_UDPTUN
+	for name in "${needed[@]}"; do
+		grep -q "^CONFIG_$name=[ym]" "$new" || "${edit[@]}" --enable "$name"
+	done
+	# The older way to version symbols cannot read Rust.
+	if grep -qx CONFIG_MODVERSIONS=y "$new"; then
+		"${edit[@]}" --disable GENKSYMS --enable GENDWARFKSYMS
+	fi
+	for word in "${extras[@]}"; do
+		[[ $word =~ ^CONFIG_[A-Za-z0-9_]+=. ]] ||
+			die "EXTRA_CONFIG takes words such as CONFIG_NAME=y, not '$word'"
+		"${edit[@]}" --undefine "${word%%=*}"
+		echo "$word" >>"$new"
+	done
+	step "Configuring the kernel from $1" "$out/config.log" \
+		kbuild KCONFIG_CONFIG=.config.new olddefconfig
+
+	for name in "${needed[@]}"; do
+		grep -q "^CONFIG_$name=[ym]" "$new" || lost+=("CONFIG_$name")
+	done
+	for word in "${extras[@]}"; do
+		if [[ $word == *=n ]]; then
+			! grep -q "^${word%n}" "$new" || lost+=("$word")
+		else
+			grep -qxF "$word" "$new" || lost+=("$word")
+		fi
+	done
+	if ((${#lost[@]})); then
+		grep -qx CONFIG_RUST=y "$new" ||
+			sed -n '/^config RUST$/,/^\thelp/{/^config\|depends/p}' \
+				"$BUILD/src/init/Kconfig" >&2
+		die "with $1, these options did not stick: ${lost[*]}"
+	fi
+	# Without its stamp, kernel.sh does not take this configuration for its own.
+	rm -f "$out/.config.stamp"
+	cmp -s "$new" "$out/.config" || cp "$new" "$out/.config"
+}
+
+[[ ${ARCH:-x86} == x86* ]] || die "the packages are for x86-64 only"
+read -r -a extras <<<"${EXTRA_CONFIG-}"
+[[ -z ${DEB_CONFIG-} || -f $DEB_CONFIG && -r $DEB_CONFIG ]] ||
+	die "cannot read DEB_CONFIG=$DEB_CONFIG"
+if [[ $KDIR ]]; then
+	command -v dh_builddeb >/dev/null || die "with KDIR, this needs debhelper on the host"
+	"$CHECKOUT/harness/root.sh"
+else
+	# The second line is for what distributions turn on: signatures, BTF and compression.
+	"$CHECKOUT/harness/extras.sh" debhelper \
+		${DEB_CONFIG:+cpio libdw-dev libssl-dev lz4 pahole zlib1g-dev zstd}
+fi
+
+lock "$packages"
+[[ ${DEB_CONFIG-} ]] || "$CHECKOUT/harness/kernel.sh" -s olddefconfig
+lock "$BUILD/src"
+if [[ ${DEB_CONFIG-} ]]; then
+	"$CHECKOUT/harness/tree.sh"
+	configure_from "$DEB_CONFIG"
+fi
+
+# With the time in its version, each build is an upgrade of the last.
+version=$(kbuild -s kernelversion | tr - '~')+$(date -u +%Y%m%d.%H%M%S)-1
+# The kernel asks for GCC and for libraries that only some configurations use.
+step "Building the kernel's packages" "$out/build.log" \
+	kbuild bindeb-pkg KDEB_PKGVERSION="$version" KDEB_CHANGELOG_DIST=trixie \
+	KDEB_COMPRESS=zstd DPKG_FLAGS=--no-check-builddeps
+grep -A 20 -E '^warning|: warning: objtool|[0-9]: warning:' "$out/build.log" >&2 || true
+
+rm -rf "$packages.new"
+mkdir "$packages.new"
+# The third package, linux-libc-dev, would replace the distribution's.
+find "$BUILD" -maxdepth 1 -regex ".*/linux-\(image\|headers\)-[^/]*" -name "*_${version}_*.deb" \
+	-exec mv -t "$packages.new" {} +
+rm -f "$BUILD"/linux-*.{deb,buildinfo,changes}
+in_root harness/deb/small.sh "$version" /build/packages.new >&2
+rm -rf "$packages"
+mv "$packages.new" "$packages"
+say "The packages are ready"
+printf '%s\n' "$packages"/*.deb
