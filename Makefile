@@ -74,6 +74,16 @@ export IPROUTE2
 patches check-patches:
 	@harness/$@.sh
 
+##   deb       build Debian packages; DEB_CONFIG=file gives the kernel's configuration
+##   check-deb build them from a clone, then install and boot them in a clean Debian
+export DEB_CONFIG
+.PHONY: deb check-deb
+deb:
+	@harness/deb/build.sh
+
+check-deb:
+	@harness/deb/check.sh
+
 ##
 ## Variables:
 ##   ARCH      x86_64 (default), arm64, or riscv64, which is only built
