@@ -59,7 +59,7 @@ configure_from() {
 	cmp -s "$new" "$out/.config" || cp "$new" "$out/.config"
 }
 
-[[ ${ARCH:-x86} == x86* ]] || die "the packages are for x86-64 only"
+[[ $GUEST_ARCH == x86_64 ]] || die "the packages are for x86-64 only"
 read -r -a extras <<<"${EXTRA_CONFIG-}"
 [[ -z ${DEB_CONFIG-} || -f $DEB_CONFIG && -r $DEB_CONFIG ]] ||
 	die "cannot read DEB_CONFIG=$DEB_CONFIG"
