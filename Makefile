@@ -94,8 +94,9 @@ check-deb:
 ##   DMA       direct (default), iommu (strict; needs the debug flavour) or swiotlb (all bounced)
 ##   APPEND    more arguments for the guest's kernel
 ##   TIMEOUT   seconds after which a script counts as hung (default 3600)
-##   TESTS     what to test: lint, harness, misuse, kunit, rust_udptun, rust_e1000, or a part of
-##             one, such as lint/ruff, rust_e1000/data.py or rust_e1000/data.py:ipv6
+##   TESTS     what to test: lint, harness, misuse, kunit, rust_udptun, rust_e1000, rust_netdev,
+##             rust_forwarder, rust_samples, or a part of one,
+##             such as lint/ruff, rust_e1000/data.py or rust_e1000/data.py:ipv6
 ##             for stress: a program, detectors, iommu, swiotlb, or iommu/rust_e1000/data.py
 ##   SEED      for the random tests (default: 1 for test, and a new one for stress)
 ##   DRIVER    e1000 runs the tests of rust_e1000 on the C driver
