@@ -18,7 +18,7 @@ from suite import Tally
 
 PAGES = ("e1000", "udptun")
 # A literal block or a code block of reStructuredText, outside any list.
-BLOCK = re.compile(r"(?m)^(?:\w.*::|::|\.\. code-block::.*)\n\n((?: +.*\n|\n)+)")
+BLOCK = re.compile(r"(?m)^(?:[\w(].*::|::|\.\. code-block::.*)\n\n((?: +.*\n|\n)+)")
 
 SERVICE = """\
 [Unit]
