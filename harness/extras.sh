@@ -12,10 +12,4 @@ lock "$ROOT"
 # shellcheck disable=SC2016
 states=$(in_root dpkg-query --show --showformat='${db:Status-Status}\n' "$@" 2>&1 | sort -u) || true
 [[ $states != installed ]] || exit 0
-# shellcheck disable=SC2016
-step "Installing in the Debian root: $*" "$CACHE/root.log" \
-	in_root DEBIAN_FRONTEND=noninteractive sh -ec '
-		dpkg --configure -a || true
-		apt-get update
-		apt-get install -y --no-install-recommends "$@"
-		apt-get clean' sh "$@"
+step "Installing in the Debian root: $*" "$CACHE/root.log" apt_install "$@"

@@ -10,6 +10,8 @@ CACHE=$(realpath -m "${CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rust-net}")
 ROOT=$CACHE/root
 FLAVOUR=${FLAVOUR:-perf}
 KDIR=${KDIR:+$(realpath -m "$KDIR")}
+KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
+MMDEBSTRAP_OPTIONS=(--mode=root --aptopt='APT::Sandbox::User "root"' --aptopt='Acquire::Retries "3"')
 
 # Standard output belongs to the guest, so messages go to standard error.
 say() {
@@ -81,6 +83,26 @@ as_root() {
 # in_root COMMAND...: run in the Debian root, which sees /checkout, /cache and /build.
 in_root() {
 	as_root "$CHECKOUT/harness/enter.sh" "$@"
+}
+
+# apt_install PACKAGE...: install in the Debian root. apt keeps what it has fetched and dpkg what it
+# has unpacked, so an interrupted run resumes.
+apt_install() {
+	# shellcheck disable=SC2016
+	in_root DEBIAN_FRONTEND=noninteractive sh -ec '
+		dpkg --configure -a || true
+		apt-get update
+		apt-get install -y --fix-broken
+		apt-get install -y --no-install-recommends "$@"
+		apt-get clean' sh "$@"
+}
+
+# new_debian TARGET OPTION...: make a minimal Debian 13 root, with more options for mmdebstrap.
+new_debian() {
+	as_root mmdebstrap "${MMDEBSTRAP_OPTIONS[@]}" --variant=apt --format=directory \
+		--keyring="$KEYRING" \
+		--dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
+		"${@:2}" trixie "$1" ${MIRROR:+"$MIRROR"}
 }
 
 # kbuild ARGUMENT...: run the kernel's make for this flavour.

@@ -14,8 +14,7 @@ unpack() {
 
 	packages=$(sed '1,/^# In the guest/d; /^#/,$d' "$CHECKOUT/harness/packages" | xargs)
 	in_root rm -rf --one-file-system $TARGET &&
-		in_root mmdebstrap --mode=root --variant=extract --architectures=arm64 \
-			--aptopt='APT::Sandbox::User "root"' --aptopt='Acquire::Retries "3"' \
+		in_root mmdebstrap "${MMDEBSTRAP_OPTIONS[@]}" --variant=extract --architectures=arm64 \
 			--include='?essential' --include="$packages mawk libc6-dev libgcc-14-dev" \
 			trixie $TARGET /etc/apt/sources.list
 }

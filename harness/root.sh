@@ -7,7 +7,6 @@
 source "$(dirname "$0")/lib.sh"
 
 RUFF_VERSION=0.14.0
-KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 
 install_mmdebstrap() {
 	local packages=(mmdebstrap debian-archive-keyring uidmap) sudo=()
@@ -25,11 +24,7 @@ bootstrap() {
 	install_mmdebstrap
 	as_root true || die "this needs root, or user namespaces and a range in /etc/subuid"
 	as_root rm -rf --one-file-system "$ROOT.new"
-	step "Making a Debian 13 root" "$CACHE/root.log" \
-		as_root mmdebstrap --mode=root --variant=apt --keyring="$KEYRING" \
-		--aptopt='APT::Sandbox::User "root"' --aptopt='Acquire::Retries "3"' \
-		--dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
-		trixie "$ROOT.new" ${MIRROR:+"$MIRROR"}
+	step "Making a Debian 13 root" "$CACHE/root.log" new_debian "$ROOT.new"
 	mv "$ROOT.new" "$ROOT"
 }
 
@@ -44,21 +39,13 @@ share_network_settings() {
 	fi
 }
 
-# apt keeps what it has fetched and dpkg what it has unpacked, so an interrupted run resumes.
 install_packages() {
 	local packages
 
 	read -r -d '' -a packages < <(grep -v '^#' "$CHECKOUT/harness/packages") || true
 	printf '#!/bin/sh\nexit 101\n' >"$ROOT/usr/sbin/policy-rc.d"
 	chmod +x "$ROOT/usr/sbin/policy-rc.d"
-	# shellcheck disable=SC2016
-	step "Installing the toolchain and QEMU in it" "$CACHE/root.log" \
-		in_root DEBIAN_FRONTEND=noninteractive sh -ec '
-			dpkg --configure -a || true
-			apt-get update
-			apt-get install -y --fix-broken
-			apt-get install -y --no-install-recommends "$@"
-			apt-get clean' sh "${packages[@]}"
+	step "Installing the toolchain and QEMU in it" "$CACHE/root.log" apt_install "${packages[@]}"
 	step "Installing ruff in it" "$CACHE/root.log" \
 		in_root pip install --cert /etc/host-ca.crt --break-system-packages \
 		"ruff==$RUFF_VERSION"

@@ -11,14 +11,7 @@ work=$BUILD/check-deb
 
 # debian TARGET OPTION...: bootstrap a root, with the packages in /packages for the hooks.
 debian() {
-	local target=$1
-	shift
-
-	as_root mmdebstrap --mode=root --variant=apt --format=directory \
-		--keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
-		--aptopt='APT::Sandbox::User "root"' --aptopt='Acquire::Retries "3"' \
-		--dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
-		--customize-hook="copy-in packages /" "$@" trixie "$target" ${MIRROR:+"$MIRROR"}
+	new_debian "$1" --customize-hook="copy-in packages /" "${@:2}"
 }
 
 build_packages() {
