@@ -5,6 +5,8 @@
 
 # shellcheck source=harness/lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=harness/config.sh
+source "$CHECKOUT/harness/config.sh"
 
 out=$BUILD/$FLAVOUR
 fragments=("$CHECKOUT"/harness/config/{base,"$FLAVOUR"}.config)
@@ -14,23 +16,10 @@ done
 image=Image
 [[ $GUEST_ARCH != x86_64 ]] || image=bzImage
 
-read -r -a extras <<<"${EXTRA_CONFIG-}"
-for extra in "${extras[@]}"; do
-	[[ $extra =~ ^CONFIG_[A-Za-z0-9_]+=. ]] ||
-		die "EXTRA_CONFIG takes words such as CONFIG_NAME=y, not '$extra'"
-done
+extras=$(extra_settings)
 
-# The fragments' settings, with those of EXTRA_CONFIG in place of any of the same name.
 settings() {
-	local extra lines
-
-	lines=$(grep -h -E '^(CONFIG_|# CONFIG_\w+ is not set)' "${fragments[@]}")
-	for extra in "${extras[@]}"; do
-		lines=$(grep -v -w "${extra%%=*}" <<<"$lines")
-		[[ $extra != *=n ]] || extra="# ${extra%=n} is not set"
-		lines+=$'\n'$extra
-	done
-	echo "$lines"
+	merge_settings "${fragments[@]}" - <<<"$extras"
 }
 
 generate_config() {
@@ -51,13 +40,10 @@ configure() {
 	[[ -e $out/.config && $(cat "$out/.config.stamp" 2>/dev/null) == "$wanted" ]] && return
 	step "Configuring the $FLAVOUR kernel" "$out/config.log" generate_config
 
-	# Kconfig silently drops an option whose dependencies are not met.
-	lost=$(settings | grep '^CONFIG_' | grep -vxFf "$out/.config.new" || true)
+	lost=$(settings | lost_settings "$out/.config.new")
 	grep -qx CONFIG_RUSTC_CLANG_LLVM_COMPATIBLE=y "$out/.config.new" &&
 		[[ $GUEST_ARCH != riscv64 ]] ||
 		lost=$(grep -v RUST_INLINE_HELPERS <<<"$lost" || true)
-	lost+=$(settings | sed -n 's/^# \(\w*\) is not set/^\1=/p' | grep -f - "$out/.config.new" ||
-		true)
 	if [[ $lost ]]; then
 		grep -qx CONFIG_RUST=y "$out/.config.new" || kbuild rustavailable >&2 || true
 		die "these options did not stick:"$'\n'"$lost"

@@ -6,13 +6,15 @@
 FLAVOUR=deb
 # shellcheck source=harness/lib.sh
 source "$(dirname "$0")/../lib.sh"
+# shellcheck source=harness/config.sh
+source "$CHECKOUT/harness/config.sh"
 
 out=$BUILD/deb
 packages=$BUILD/packages
 
 # Keep all that the user's configuration says, but turn on Rust, the abstractions and the drivers.
 configure_from() {
-	local new=$out/.config.new name word lost=()
+	local new=$out/.config.new name lost
 	local needed=(NET INET NETDEVICES PCI RUST RUST_NET_{,NIC_,UDP_TUNNEL_}ABSTRACTIONS
 		RUST_E1000 RUST_UDPTUN)
 	local edit=("$BUILD/src/scripts/config" --file "$new" --keep-case)
@@ -29,30 +31,22 @@ configure_from() {
 	if grep -qx CONFIG_MODVERSIONS=y "$new"; then
 		"${edit[@]}" --disable GENKSYMS --enable GENDWARFKSYMS
 	fi
-	for word in "${extras[@]}"; do
-		[[ $word =~ ^CONFIG_[A-Za-z0-9_]+=. ]] ||
-			die "EXTRA_CONFIG takes words such as CONFIG_NAME=y, not '$word'"
-		"${edit[@]}" --undefine "${word%%=*}"
-		echo "$word" >>"$new"
-	done
+	merge_settings "$new" - <<<"$extras" >"$new.merged"
+	mv "$new.merged" "$new"
 	step "Configuring the kernel from $1" "$out/config.log" \
 		kbuild KCONFIG_CONFIG=.config.new olddefconfig
 
-	for name in "${needed[@]}"; do
-		grep -q "^CONFIG_$name=[ym]" "$new" || lost+=("CONFIG_$name")
-	done
-	for word in "${extras[@]}"; do
-		if [[ $word == *=n ]]; then
-			! grep -q "^${word%n}" "$new" || lost+=("$word")
-		else
-			grep -qxF "$word" "$new" || lost+=("$word")
-		fi
-	done
-	if ((${#lost[@]})); then
+	lost=$(
+		for name in "${needed[@]}"; do
+			grep -q "^CONFIG_$name=[ym]" "$new" || echo "CONFIG_$name"
+		done
+		lost_settings "$new" <<<"$extras"
+	)
+	if [[ $lost ]]; then
 		grep -qx CONFIG_RUST=y "$new" ||
 			sed -n '/^config RUST$/,/^\thelp/{/^config\|depends/p}' \
 				"$BUILD/src/init/Kconfig" >&2
-		die "with $1, these options did not stick: ${lost[*]}"
+		die "with $1, these options did not stick:"$'\n'"$lost"
 	fi
 	# Without its stamp, kernel.sh does not take this configuration for its own.
 	rm -f "$out/.config.stamp"
@@ -60,7 +54,7 @@ configure_from() {
 }
 
 [[ $GUEST_ARCH == x86_64 ]] || die "the packages are for x86-64 only"
-read -r -a extras <<<"${EXTRA_CONFIG-}"
+extras=$(extra_settings)
 [[ -z ${DEB_CONFIG-} || -f $DEB_CONFIG && -r $DEB_CONFIG ]] ||
 	die "cannot read DEB_CONFIG=$DEB_CONFIG"
 if [[ $KDIR ]]; then
