@@ -77,6 +77,12 @@ EXTRAS = ["stacked", "matched/tcp_[sr]e*", "matched/?x64", "tunnel/udp_rr", "rea
 EXTRAS += ["forwarder/recovery"]
 
 
+def guest_for(case: str) -> str:
+    """Name the guest that runs a case."""
+    clock, group, _ = case.split("/")
+    return group if group == "forwarder" else clock
+
+
 def select(patterns: list[str]) -> list[str]:
     """Return the cases in whose names a pattern matches whole parts; with no pattern, all."""
     chosen: set[str] = set()

@@ -9,7 +9,6 @@ Only a promiscuous card takes the frames, so the sink does no work, nor does the
 """
 
 import argparse
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,8 +17,8 @@ from pathlib import Path
 from . import Failed, Values, cases
 from .ends import End, Link, Shell, wait_for
 from .frames import NOBODY, expect, pktgen, whole_bursts
-from .measure import Session, emit
 from .meters import BLANK, FULL, Counter, Monitor
+from .sampling import add_options, emit, exit_on_failure, turns
 
 ROOT = Path("/sys/kernel/config/rust_forwarder")
 NAMES = ("source", "inside", "outside", "sink")
@@ -201,29 +200,23 @@ class Bench(ExitStack):
         return values
 
 
-def main() -> int:
+def main() -> None:
     """Run the command line."""
     parser = argparse.ArgumentParser(prog="python3 -m bench.forwarder", description=__doc__)
-    parser.add_argument("--rounds", default=6, type=int)
-    parser.add_argument("--scale", default=1, type=float, help="multiplies the work in a sample")
+    add_options(parser)
     parser.add_argument("--qmp", required=True, type=Path, help="the monitor of our QEMU")
     parser.add_argument("cases", nargs="+")
     args = parser.parse_args()
 
-    session = Session(args.rounds, args.scale, False, None, Path())
-    try:
-        with Bench(Monitor(args.qmp), BURST * max(round(32 * args.scale), 1)) as bench:
-            bench.check_order()
-            for case in args.cases:
-                load = case.rpartition("/")[2]
-                for number, subject in session.turns(("rust", *cases.FORWARDER_PEERS[load])):
-                    turn = {"case": case, "subject": subject, "round": number, "unit": "frame"}
-                    emit(turn | {"values": getattr(bench, load)(subject)})
-    except (Failed, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    return 0
+    count = BURST * max(round(32 * args.scale), 1)
+    with exit_on_failure(), Bench(Monitor(args.qmp), count) as bench:
+        bench.check_order()
+        for case in args.cases:
+            load = case.rpartition("/")[2]
+            for number, subject in turns(("rust", *cases.FORWARDER_PEERS[load]), args.rounds):
+                turn = {"case": case, "subject": subject, "round": number, "unit": "frame"}
+                emit(turn | {"values": getattr(bench, load)(subject)})
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -5,11 +5,8 @@ The card is taken from its driver meanwhile, so the far end must be reached some
 """
 
 import argparse
-import json
 import os
 import shlex
-import sys
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -18,13 +15,7 @@ from . import Failed, Sample, Unavailable, cases, present80, tunnels
 from .card import DRIVERS, Card
 from .ends import Link
 from .meters import Counter, Meter, Monitor, Profiler
-
-PROFILE = -1  # In place of a round's number.
-
-
-def emit(sample: Sample) -> None:
-    """Print one sample."""
-    print(json.dumps(sample), flush=True)
+from .sampling import PROFILE, add_options, emit, exit_on_failure, turns
 
 
 @dataclass
@@ -36,12 +27,6 @@ class Session:
     profile: bool
     qemu: Monitor | None
     logs: Path
-
-    def turns(self, subjects: Sequence[str]) -> Iterator[tuple[int, str]]:
-        """Yield each subject once a round, as ABBA, so that a steady drift cancels."""
-        for number in [*range(self.rounds), *[PROFILE] * self.profile]:
-            for subject in reversed(subjects) if number % 2 else subjects:
-                yield number, subject
 
     def sample(self, case: str, link: Link, number: int, registers: range | None) -> Sample:
         """Run one case once."""
@@ -91,25 +76,23 @@ class Session:
         traffic = [case for case in chosen if not case.endswith("/memory")]
         with tunnels.Veths() as veths:
             for case in set(chosen) - set(traffic):
-                for number, kind in self.turns(("udptun", "bareudp", "fou")):
-                    if number in (0, 1):
-                        turn = {"case": case, "subject": kind, "round": number}
-                        emit(turn | {"values": veths.memory(kind), "unit": "interface"})
+                for number, kind in turns(("udptun", "bareudp", "fou"), min(self.rounds, 2)):
+                    turn = {"case": case, "subject": kind, "round": number}
+                    emit(turn | {"values": veths.memory(kind), "unit": "interface"})
             links = {kind: veths.tunnel(kind) for kind in subjects if traffic}
             for case in traffic:
-                for number, kind in self.turns(subjects):
+                for number, kind in turns(subjects, self.rounds, self.profile):
                     sample = self.sample(case, links[kind], number, None)
                     emit({"case": case, "subject": kind, "round": number, **sample})
 
 
-def main() -> int:
+def main() -> None:
     """Run the command line."""
     parser = argparse.ArgumentParser(prog="python3 -m bench.measure", description=__doc__)
     parser.add_argument("--card", required=True, help="PCI address of the card under test")
     parser.add_argument("--far", required=True, help="prefix that runs a command at the far end")
     parser.add_argument("--far-device", required=True, help="the far end's interface")
-    parser.add_argument("--rounds", default=6, type=int)
-    parser.add_argument("--scale", default=1, type=float, help="multiplies the work in a sample")
+    add_options(parser)
     parser.add_argument("--qmp", type=Path, help="the monitor of a QEMU that counts instructions")
     parser.add_argument("--logs", default=".", type=Path, help="where that QEMU may write")
     parser.add_argument("--profile", action="store_true", help="add a round under perf")
@@ -118,8 +101,7 @@ def main() -> int:
 
     clock = "virtual" if args.qmp else "real"
     try:
-        chosen = [case for case in cases.select(args.cases) if case.startswith(clock)]
-        chosen = [case for case in chosen if "/forwarder/" not in case]
+        chosen = [case for case in cases.select(args.cases) if cases.guest_for(case) == clock]
         if not chosen or args.rounds < 1 or args.scale <= 0:
             raise ValueError(f"nothing to measure in {clock} time")
     except ValueError as error:
@@ -128,25 +110,21 @@ def main() -> int:
     on_cipher = [case for case in chosen if "/present80/" in case]
     on_card = [case for case in chosen if case not in on_veth + on_cipher]
 
-    try:
+    with exit_on_failure():
         qemu = Monitor(args.qmp) if args.qmp else None
         session = Session(args.rounds, args.scale, args.profile, qemu, args.logs)
         setup = {"kernel": os.uname().release, "rounds": args.rounds, "scale": args.scale}
         emit({"setup": setup})
         if on_card:
             with Card(args.card, shlex.split(args.far), args.far_device) as card:
-                for number, subject in session.turns([*DRIVERS]):
+                for number, subject in turns([*DRIVERS], args.rounds, args.profile):
                     session.visit(card, on_card, number, subject)
         if on_veth:
             session.over_veth(on_veth)
         for case in on_cipher:
             for sample in present80.samples(case, args.rounds, args.scale):
                 emit(sample)
-    except (Failed, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -99,12 +99,6 @@ def second_cable(nic: str) -> list[str]:
     return words.split()
 
 
-def guest_for(case: str) -> str:
-    """Name the guest that runs a case."""
-    clock, group, _ = case.split("/")
-    return group if group == "forwarder" else clock
-
-
 def describe(guest: Guest) -> Sample:
     """Say what the figures were taken on."""
     config = (BUILD / guest.flavour / ".config").read_text()
@@ -155,7 +149,7 @@ def main() -> int:
 
     status = 0
     for kind in "virtual", "forwarder", "real":
-        if not (names := [case for case in chosen if guest_for(case) == kind]):
+        if not (names := [case for case in chosen if cases.guest_for(case) == kind]):
             continue
         guest = Guest(args.flavour, args.nic, args.cpus, icount=kind != "real", patience=600)
         guest.kernel_args = [SHORT_DELAYS, args.append]
