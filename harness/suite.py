@@ -156,19 +156,24 @@ def programs(directory: Path) -> list[str]:
 
 def chosen(
     selection: Selection, directories: str = "rust_*", prefix: str = ""
-) -> Iterator[tuple[str, list[str], str]]:
-    """Yield the name, arguments and text of each program that is selected as prefix + name."""
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield the name and the arguments of each program that is selected as prefix + name."""
     for directory in sorted(SELFTESTS.glob(directories)):
         for program in programs(directory):
             name = f"{directory.name}/{program}"
             if cases := selection.match(prefix + name):
                 args = [word for case in cases for word in ("-t", case)] if all(cases) else []
-                yield name, args, (directory / program).read_text()
+                yield name, args
 
 
-def has_line(names: Iterable[str], line: str) -> bool:
-    """Tell whether any of the programs has that line."""
-    return any(line in (SELFTESTS / name).read_text().splitlines() for name in names)
+def marks(program: str, key: str) -> list[str]:
+    """List the values of a program's lines "# KEY: VALUE", which say how it wants to be run."""
+    return re.findall(rf"(?m)^# {key}: (.+)", (SELFTESTS / program).read_text())
+
+
+def wants_steady_clock(names: Iterable[str]) -> bool:
+    """Tell whether any of the programs needs a guest whose clock counts instructions."""
+    return any("instructions" in marks(name, "clock") for name in names)
 
 
 def plan_guests(
@@ -180,9 +185,8 @@ def plan_guests(
     "# guests: NAME..." runs once in each guest named. A guest named for a NIC model has that model.
     """
     guests: dict[str, dict[str, list[str]]] = {}
-    for name, args, text in chosen(selection, directories, prefix):
-        wish = re.search(r"(?m)^# guests: (.+)", text)
-        for guest in wish[1].split() if wish else [name.partition("/")[0]]:
+    for name, args in chosen(selection, directories, prefix):
+        for guest in " ".join(marks(name, "guests")).split() or [name.partition("/")[0]]:
             guests.setdefault(guest, {})[name] = args
     return guests
 
@@ -230,7 +234,7 @@ class Suite:
         """Boot a guest, run selftests in it, and scan it for leaks."""
         guest = Guest(self.flavour, name if name in NICS else NICS[0], patience=PATIENCE)
         guest.dma, guest.icount = self.dma, self.counted
-        guest.steady = has_line(commands, "# clock: instructions")
+        guest.steady = wants_steady_clock(commands)
         if not self.long:
             # The detectors take time for each page, at boot and in every scan.
             guest.memory = "1G"
@@ -287,10 +291,10 @@ def plan_stress(
     whose name selects them.
     """
     plan = []
-    for name, args, text in chosen(selection):
-        if re.search(r"\bSTRESS\b", text):
-            long = replace(suite, long=True, every_leak="\n# stress: every leak\n" in text)
-            if re.search(r"(?m)^# stress: counted$", text):
+    for name, args in chosen(selection):
+        if re.search(r"\bSTRESS\b", (SELFTESTS / name).read_text()):
+            long = replace(suite, long=True, every_leak="every leak" in marks(name, "stress"))
+            if "counted" in marks(name, "stress"):
                 long = replace(long, flavour="perf", dma="direct", counted=True)
             plan.append((long, name.rpartition(".")[0].replace("/", "."), {name: args}))
     for mode in "iommu", "swiotlb":
@@ -313,7 +317,7 @@ def test_jobs(suite: Suite, selection: Selection) -> list[Callable[[], None]]:
         guests["kunit"] = {}
 
     def length(name: str) -> tuple[bool, int]:
-        return has_line(guests[name], "# clock: instructions"), len(guests[name])
+        return wants_steady_clock(guests[name]), len(guests[name])
 
     # The short guests come last, and fill the gaps at the end.
     order = sorted(guests, key=length, reverse=True)
