@@ -143,7 +143,9 @@ def machine(guest: Guest) -> str:
     if ARM64:
         # This CPU has no pointer authentication, which is slow to emulate.
         cpu = emulation(guest, "cortex-a57")
-        return f"qemu-system-aarch64 {cpu} -m {guest.memory} -machine virt,gic-version=2 {common}"
+        # kexec refuses a device tree with a seed for KASLR that the kernel has not used.
+        board = "virt,gic-version=2,dtb-randomness=off"
+        return f"qemu-system-aarch64 {cpu} -m {guest.memory} -machine {board} {common}"
 
     if not guest.icount and kvm_works(kernel):
         cpu = f"-accel kvm -cpu host -smp {guest.cpus}"

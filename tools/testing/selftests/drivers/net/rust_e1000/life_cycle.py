@@ -168,6 +168,8 @@ def take_over_the_slot(rig):
     Whatever the card's driver, pciehp takes its reset_lock and pci_rescan_remove_lock in both
     orders. Lockdep reports that, and then checks nothing more.
     """
+    # A port that suspends while it is empty would get its old Slot Control back on resuming.
+    override(PCI / "devices" / rig.dut.slot / "power/control", "on")
     driver = Path("/sys/bus/pci_express/drivers/pciehp")
     (service,) = driver.glob(f"{rig.dut.slot}:*")
     write(driver / "unbind", service.name)

@@ -167,6 +167,7 @@ def open_card(rig):
     card = small_card(rig)
     # IPv6 drops an address for which it cannot make a route.
     defer(rig.dut.ip, f"address replace {rig.dut.v6}/64 dev DEV nodad")
+    defer(card.set_up, True)
     card.set_up(False)
     sweep(lambda: card.set_up(True), lambda: card.set_up(False), card.is_up, held)
     rig.ping(1500)
