@@ -41,6 +41,7 @@ impl Napi {
     /// and be unregistered again by the time that is dropped. `poll` must be safe to call whenever
     /// the instance is enabled.
     pub(crate) unsafe fn new(dev: &Device, irq: c_int, poll: PollFn) -> impl PinInit<Self> + '_ {
+        // INVARIANT: The instance is added here, and the caller has the device outlive it.
         pin_init!(Self {
             inner <- Opaque::ffi_init(move |napi: *mut bindings::napi_struct| {
                 // SAFETY: `napi` is pinned and ours to write. The device has queue 0 in both

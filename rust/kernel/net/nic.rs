@@ -275,8 +275,9 @@ pub enum Interrupt {
 
 /// What a driver does for one device.
 ///
-/// Methods that get a [`Control`] or the settings hold the control mutex and may sleep. All others
-/// may run in any context, even with interrupts off, and must not sleep.
+/// Methods that get a [`Control`] or the settings hold the control mutex and may sleep.
+/// [`Operations::setup`] runs before registration, and may sleep too. All others may run in any
+/// context, even with interrupts off, and must not sleep.
 #[vtable]
 pub trait Operations: Send + Sync + Sized {
     /// The configuration, which outlives resets.

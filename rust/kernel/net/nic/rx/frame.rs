@@ -100,6 +100,7 @@ impl<'poll, T: Operations> Frame<'_, 'poll, T> {
             unsafe { self.queue.ring.pool.put(buffer, true) };
             return self.no_memory();
         }
+        // CAST: The headroom is less than a page.
         // SAFETY: The packet is new and owns the buffer. The headroom and `len` bytes, which the
         // device has written, fit before the tailroom.
         unsafe {
