@@ -12,7 +12,7 @@ import ktap
 import lint
 import suite
 
-from . import cutting, installing, measuring
+from . import configuring, cutting, installing, measuring
 
 FINISHED = "[    9.1] guest: finished, status 0, taint 0\n"
 
@@ -201,7 +201,7 @@ def test_unsafe_drivers_are_found():
 
 
 def main():
-    names = globals() | vars(cutting) | vars(installing) | vars(measuring)
+    names = globals() | vars(configuring) | vars(cutting) | vars(installing) | vars(measuring)
     tests = [test for name, test in names.items() if name.startswith("test_")]
     print(f"1..{len(tests)}")
     for number, test in enumerate(tests, 1):
