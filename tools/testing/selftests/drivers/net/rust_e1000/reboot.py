@@ -59,17 +59,9 @@ def main():
     rig.qemu("set-action", reboot="shutdown")
     if "kexeced" not in marks(rig):
         line = "kexec-done " + Path("/proc/cmdline").read_text().strip()
-        cmd(
-            [
-                "kexec",
-                "--kexec-syscall",
-                "--load",
-                "--no-checks",
-                "/boot/vmlinuz",
-                f"--append={line}",
-            ],
-            timeout=PATIENCE,
-        )
+        load = "kexec --kexec-syscall --load --no-checks /boot/vmlinuz".split()
+        # Loading takes many seconds of an emulated CPU even on an idle host.
+        cmd([*load, f"--append={line}"], timeout=8 * PATIENCE)
         restart(rig, "kexeced", RB_KEXEC)
     ksft_run([came_back_from_both, shutdown_stopped_the_card, card_works_after_kexec], args=(rig,))
     ksft_exit()
