@@ -39,8 +39,7 @@ def tunnel(label: str, load: str, goal: Goal | None, subject: str, *peers: str) 
 FLAT = Goal(1.05)
 TARGETS = [
     Row("Register reads per round trip", "virtual/e1000/tcp_rr", "reads", Goal(0.4)),
-    Row("Register accesses per round trip", "virtual/e1000/tcp_rr", "accesses", Goal(0.67)),
-    Row("Register accesses, further aim", "virtual/e1000/tcp_rr", "accesses", Goal(0.5)),
+    Row("Register accesses per round trip", "virtual/e1000/tcp_rr", "accesses", Goal(0.5)),
     Row("Instructions per 64-byte frame, RX", "virtual/e1000/rx64", "instructions", Goal(0.85)),
     Row("Instructions per 64-byte frame, TX", "virtual/e1000/tx64", "instructions", Goal(0.85)),
     Row("Instructions per TCP byte, RX", "virtual/e1000/tcp_receive", "instructions", Goal(0.9)),
