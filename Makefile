@@ -27,8 +27,11 @@ run:
 shell:
 	@harness/run.sh
 
-kernel bench:
-	@harness/$@/$@.sh
+kernel:
+	@harness/kernel/kernel.sh
+
+bench:
+	@PREFERRED=stock harness/bench/bench.sh
 
 ##
 ## Work on them:
@@ -85,7 +88,7 @@ patches check-patches:
 ##   ARCH           x86_64 (default), arm64, or riscv64, which is only built
 ##                  check-configs defaults to riscv64
 ##   FLAVOUR        perf (default); debug, which has KASAN, lockdep and KUnit; or stock, which is
-##                  Debian's unchanged kernel for x86_64, and the default for demo
+##                  Debian's unchanged kernel for x86_64, the default for demo and bench
 ##   EXTRA_CONFIG   more kernel options, such as CONFIG_RUST_INLINE_HELPERS=n
 ##   JOBS           how many compilers, or guests (4 at most), run at once (default: by the CPUs)
 ##   KDIR           build on your kernel tree, with your toolchain; only install changes the tree
@@ -95,7 +98,7 @@ patches check-patches:
 ##   KERNEL_ORG     the URL of a folder of kernel tarballs, for when Debian lacks the source
 ##
 ## For demo, run and shell:
-##   NIC            e1000 (default), e1000-82544gc or e1000-82545em
+##   NIC            e1000 (default), e1000-82544gc, e1000-82545em or igb
 ##   CPUS           number of guest CPUs (default 2)
 ##   MEMORY         the guest's memory, such as 6G or 512M (default 2G)
 ##   ICOUNT=1       one CPU, whose clock counts instructions
@@ -105,17 +108,18 @@ patches check-patches:
 ##
 ## For test and stress, which also take DMA:
 ##   TESTS          what to test: lint, harness, misuse, kunit, rust_udptun, rust_e1000,
-##                  rust_netdev, rust_forwarder, rust_samples, stock, or a part of one,
+##                  rust_netdev, rust_forwarder, rust_samples, net, stock, or a part of one,
 ##                  such as lint/ruff, rust_e1000/data.py or rust_e1000/data.py:ipv6
-##                  for stress: a program, detectors, iommu, swiotlb, or iommu/rust_e1000/data.py
+##                  for stress: a program, bochs, detectors, iommu, swiotlb, or iommu/*/data.py
 ##   SEED           for the random tests (default: 1 for test, and a new one for stress)
-##   DRIVER         e1000 runs the tests of rust_e1000 on the C driver
+##   NIC            the one model of card to test on; rust_e1000 has the tests for all of them
+##   DRIVER         e1000, or igb with NIC=igb, runs the cards' tests on the C driver
 ##
-## For bench, which also takes NIC (default e1000-82545em), CPUS and APPEND:
+## For bench, which also takes NIC (default e1000-82545em), CPUS, DMA and APPEND:
 ##   QUICK=1        a shorter benchmark
 ##   ONLY           what to measure, such as virtual, tunnel or e1000/rx64
 ##   ROUNDS         how often to measure each driver (default 6, or 3 with QUICK=1)
-##   PROFILE=1      also show where the instructions go
+##   PROFILE=1      also show where the instructions go, and how many are each driver's own
 ##
 ## For the others:
 ##   ONLY           the variants for check-configs, such as no-inet or ipv6/built-in

@@ -11,7 +11,7 @@
 #   make metadata SOURCE=tarball-or-tree METADATA=folder
 
 HEADERS ?= /lib/modules/$(shell uname -r)/build
-MODULES ?= rust_e1000 rust_udptun
+MODULES ?= rust_e1000 rust_igb rust_udptun
 
 # To kbuild, O is the kernel's own output folder.
 MAKEOVERRIDES := $(filter-out O=%,$(MAKEOVERRIDES))

@@ -61,6 +61,7 @@ pub mod net {
     pub mod skb;
     pub mod udp_tunnel;
     mod xdp;
+    mod xsk;
 
     /// Netlink.
     pub mod netlink {
@@ -108,11 +109,11 @@ impl Module for Layer {
 
 impl Drop for Layer {
     fn drop(&mut self) {
-        // SAFETY: This is the module's exit. Every port's claim has given up its reference to the
-        // module, but the work item that did so may not have returned yet.
+        // SAFETY: This is the module's exit.
         unsafe {
-            bindings::__flush_workqueue(bindings::system_dfl_wq);
+            net::port::wait_for_claims();
             net::lower::events::unregister();
+            net::udp_tunnel::events::unregister();
             net::namespace::unregister();
         }
     }

@@ -25,7 +25,7 @@ KERNEL = "arch/arm64/boot/Image" if ARM64 else "arch/x86/boot/bzImage"
 INITRD = "initrd.img"
 ROOT_DISK = "/cache/root-arm64.img" if ARM64 else "/cache/root.img"
 CONSOLE = "ttyAMA0" if ARM64 else "ttyS0"
-NICS = ("e1000", "e1000-82544gc", "e1000-82545em")
+NICS = ("e1000", "e1000-82544gc", "e1000-82545em", "igb")
 # How the cards reach memory, and what the kernel must be told for that.
 DMA_MODES = {"direct": "", "iommu": "intel_iommu=on iommu.strict=1", "swiotlb": "swiotlb=force"}
 # A slab cache's sheaves go on pointing to the last few dozen objects that they gave out, which

@@ -11,8 +11,7 @@ ROOT=$CACHE/root
 KDIR=${KDIR:+$(realpath -m "$KDIR")}
 KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 MMDEBSTRAP_OPTIONS=(--mode=root --aptopt='APT::Sandbox::User "root"' --aptopt='Acquire::Retries "3"')
-# For modules of Debian's kernel. The guest has no use for their debug information.
-STOCK_OPTIONS=(CONFIG_DEBUG_INFO_BTF_MODULES= KRUSTFLAGS=-Cdebuginfo=0)
+mapfile -t STOCK_OPTIONS < <(grep -v '^#' "$CHECKOUT/harness/stock/options")
 
 # Standard output belongs to the guest, so messages go to standard error.
 say() {

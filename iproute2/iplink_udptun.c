@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * iplink_udptun.c	point-to-point UDP tunnel
+ * iplink_udptun.c	UDP tunnel for peers behind NAT
  */
 
 #include <stdio.h>
@@ -25,6 +25,7 @@ static const struct udptun_switch {
 	{ "udp6zerocsumtx", IFLA_UDPTUN_UDP_ZERO_CSUM6_TX },
 	{ "udp6zerocsumrx", IFLA_UDPTUN_UDP_ZERO_CSUM6_RX },
 	{ "ecn", IFLA_UDPTUN_ECN },
+	{ "external", IFLA_UDPTUN_COLLECT_METADATA },
 	{ "roaming", IFLA_UDPTUN_ROAMING },
 };
 
@@ -34,43 +35,55 @@ static const char * const df_names[] = {
 	[UDPTUN_DF_INHERIT] = "inherit",
 };
 
+static const char * const mode_names[] = {
+	[UDPTUN_MODE_IP] = "ip",
+	[UDPTUN_MODE_ETHERNET] = "ethernet",
+};
+
 static void udptun_print_help(struct link_util *lu, int argc, char **argv, FILE *f)
 {
 	fputs("Usage: ... udptun [ local { ADDR | any } ] [ remote { ADDR | any } ]\n"
-	      "                  port PORT [ dstport PORT ] [ srcport MIN MAX ]\n"
+	      "                  [ port { PORT | auto } ] [ dstport PORT ] [ srcport MIN MAX ]\n"
+	      "                  [ key KEY | nokey ] [ mode { ip | ethernet } ] [ [no]external ]\n"
 	      "                  [ dev DEV | nodev ] [ fwmark MARK ]\n"
 	      "                  [ ttl { TTL | auto | inherit } ] [ tos { TOS | inherit } ]\n"
 	      "                  [ df { set | unset | inherit } ] [ [no]ecn ]\n"
+	      "                  [ flowlabel { LABEL | auto | inherit } ]\n"
 	      "                  [ [no]udpcsum ] [ [no]udp6zerocsumtx ] [ [no]udp6zerocsumrx ]\n"
-	      "                  [ keepalive SECONDS ]\n"
+	      "                  [ keepalive SECONDS ] [ timeout SECONDS ]\n"
 	      "                  [ [no]roaming ] [ from { PREFIX | ADDR | any } ]\n"
 	      "\n"
 	      "  local           address to listen on and send from (default: any)\n"
-	      "  remote          the peer's address; required unless roaming\n"
-	      "  port            UDP port to listen on and send from\n"
+	      "  remote          the peer's address; required unless roaming or external\n"
+	      "  port            UDP port to listen on and send from (auto: needs dstport)\n"
 	      "  dstport         the peer's UDP port (default: port)\n"
 	      "  srcport         send from a port in this range, chosen by flow (0 0: off)\n"
+	      "  key             send GRE with this key, by which tunnels share a port\n"
+	      "  mode            carry IP packets or, with a key, Ethernet frames (default: ip)\n"
+	      "  external        take each packet's peer and key from its tunnel metadata\n"
 	      "  dev             reach the peer through this device or VRF only\n"
 	      "  fwmark          mark of the outer packets, for policy routing\n"
 	      "  ttl             outer TTL, 1 to 255 (default: auto, the route's)\n"
 	      "  tos             outer TOS, in hexadecimal or by name (default: 0)\n"
 	      "  df              outer Don't Fragment bit (default: inherit)\n"
+	      "  flowlabel       outer IPv6 flow label, in hexadecimal (default: auto, by flow)\n"
 	      "  ecn             copy the ECN field to the outer header (default: on)\n"
 	      "  udpcsum         send UDP checksums over IPv4 (default: on)\n"
 	      "  udp6zerocsumtx  send no UDP checksums over IPv6 (default: off)\n"
 	      "  udp6zerocsumrx  accept IPv6 datagrams that have none (default: off)\n"
-	      "  keepalive       send an empty datagram this often, up to 65535 (0: off)\n"
+	      "  keepalive       send a keepalive this often, up to 65535 (0: off)\n"
+	      "  timeout         drop the carrier after this much silence, up to 65535 (0: off)\n"
 	      "  roaming         follow the peer to where it last sent from (default: off)\n"
-	      "  from            the addresses that the peer may roam to; required with roaming\n"
+	      "  from            the addresses that the peer may roam to (default with a key: any)\n"
 	      "\n"
-	      "The tunnel neither encrypts nor authenticates.\n", f);
+	      "The tunnel neither encrypts nor authenticates, even with a key.\n", f);
 }
 
-static void only_once(__u32 *seen, int type, const char *word, const char *arg)
+static void only_once(__u64 *seen, int type, const char *word, const char *arg)
 {
-	if (*seen & (1U << type))
+	if (*seen & (1ULL << type))
 		duparg(word, arg);
-	*seen |= 1U << type;
+	*seen |= 1ULL << type;
 }
 
 static void __attribute__((noreturn)) bad_value(const char *word, const char *want,
@@ -123,9 +136,10 @@ static void add_from(struct nlmsghdr *n, const char *arg)
 static void add_port(struct nlmsghdr *n, int type, const char *word, const char *arg)
 {
 	bool range = type == IFLA_UDPTUN_SRCPORT_MIN || type == IFLA_UDPTUN_SRCPORT_MAX;
-	__be16 port;
+	bool is_auto = type == IFLA_UDPTUN_PORT && !strcasecmp(arg, "auto");
+	__be16 port = 0;
 
-	if (get_be16(&port, arg, 10))
+	if (!is_auto && get_be16(&port, arg, 10))
 		bad_value(word, range ? "two ports, 1 to 65535, or \"0 0\"" : "1 to 65535", arg);
 	addattr16(n, REQUEST_SIZE, type, port);
 }
@@ -181,21 +195,49 @@ static void add_tos(struct nlmsghdr *n, const char *arg)
 		bad_value("tos", "00 to fc, a DSCP name or \"inherit\"", arg);
 }
 
-static void add_df(struct nlmsghdr *n, const char *arg)
+static void add_name(struct nlmsghdr *n, int type, const char *word, const char *want,
+		     const char * const *names, unsigned int count, const char *arg)
 {
-	unsigned int df;
+	unsigned int i;
 
-	for (df = 0; df < ARRAY_SIZE(df_names); df++) {
-		if (!strcasecmp(arg, df_names[df])) {
-			addattr8(n, REQUEST_SIZE, IFLA_UDPTUN_DF, df);
+	for (i = 0; i < count; i++) {
+		if (!strcasecmp(arg, names[i])) {
+			addattr8(n, REQUEST_SIZE, type, i);
 			return;
 		}
 	}
-	bad_value("df", "\"set\", \"unset\" or \"inherit\"", arg);
+	bad_value(word, want, arg);
+}
+
+/* A number, or the dotted form in which ip shows the key of a gre device. */
+static void add_key(struct nlmsghdr *n, const char *arg)
+{
+	__be32 key;
+	__u32 number;
+
+	if (!get_u32(&number, arg, 0))
+		key = htonl(number);
+	else if (inet_pton(AF_INET, arg, &key) != 1)
+		bad_value("key", "0 to 4294967295, or four dotted bytes", arg);
+	addattr32(n, REQUEST_SIZE, IFLA_UDPTUN_KEY, key);
+}
+
+static void add_flowlabel(struct nlmsghdr *n, const char *arg)
+{
+	__u32 label;
+
+	if (!strcasecmp(arg, "auto"))
+		addattr8(n, REQUEST_SIZE, IFLA_UDPTUN_LABEL_POLICY, UDPTUN_LABEL_AUTO);
+	else if (!strcasecmp(arg, "inherit"))
+		addattr8(n, REQUEST_SIZE, IFLA_UDPTUN_LABEL_POLICY, UDPTUN_LABEL_INHERIT);
+	else if (!get_u32(&label, arg, 16))
+		addattr32(n, REQUEST_SIZE, IFLA_UDPTUN_LABEL, htonl(label));
+	else
+		bad_value("flowlabel", "0 to 0xfffff, \"auto\" or \"inherit\"", arg);
 }
 
 /* Returns false if the word is not a switch. */
-static bool add_switch(struct nlmsghdr *n, __u32 *seen, const char *word)
+static bool add_switch(struct nlmsghdr *n, __u64 *seen, const char *word)
 {
 	bool on = strncmp(word, "no", 2);
 	unsigned int i;
@@ -213,7 +255,7 @@ static bool add_switch(struct nlmsghdr *n, __u32 *seen, const char *word)
 /* Only what was typed is sent. The kernel has the defaults and checks the words together. */
 static int udptun_parse_opt(struct link_util *lu, int argc, char **argv, struct nlmsghdr *n)
 {
-	__u32 seen = 0;
+	__u64 seen = 0;
 
 	for (; argc > 0; argc--, argv++) {
 		const char *word = *argv;
@@ -263,7 +305,29 @@ static int udptun_parse_opt(struct link_util *lu, int argc, char **argv, struct 
 		} else if (!strcmp(word, "df")) {
 			NEXT_ARG();
 			only_once(&seen, IFLA_UDPTUN_DF, word, *argv);
-			add_df(n, *argv);
+			add_name(n, IFLA_UDPTUN_DF, word, "\"set\", \"unset\" or \"inherit\"",
+				 df_names, ARRAY_SIZE(df_names), *argv);
+		} else if (!strcmp(word, "flowlabel")) {
+			NEXT_ARG();
+			only_once(&seen, IFLA_UDPTUN_LABEL, word, *argv);
+			add_flowlabel(n, *argv);
+		} else if (!strcmp(word, "key")) {
+			NEXT_ARG();
+			only_once(&seen, IFLA_UDPTUN_KEY, word, *argv);
+			add_key(n, *argv);
+		} else if (!strcmp(word, "nokey")) {
+			only_once(&seen, IFLA_UDPTUN_KEY, "key", word);
+			addattr8(n, REQUEST_SIZE, IFLA_UDPTUN_KEYED, 0);
+		} else if (!strcmp(word, "mode")) {
+			NEXT_ARG();
+			only_once(&seen, IFLA_UDPTUN_MODE, word, *argv);
+			add_name(n, IFLA_UDPTUN_MODE, word, "\"ip\" or \"ethernet\"",
+				 mode_names, ARRAY_SIZE(mode_names), *argv);
+		} else if (!strcmp(word, "timeout")) {
+			NEXT_ARG();
+			only_once(&seen, IFLA_UDPTUN_TIMEOUT, word, *argv);
+			add_u32(n, IFLA_UDPTUN_TIMEOUT, word, "0 to 65535 seconds, with no unit",
+				*argv);
 		} else if (!strcmp(word, "fwmark")) {
 			NEXT_ARG();
 			only_once(&seen, IFLA_UDPTUN_FWMARK, word, *argv);
@@ -324,6 +388,20 @@ static void print_from(const struct rtattr *rta)
 	print_string(PRINT_ANY, "from", "from %s ", text);
 }
 
+static void print_peer(struct rtattr *tb[])
+{
+	print_address("peer", "peer %s ", tb[IFLA_UDPTUN_PEER], tb[IFLA_UDPTUN_PEER6]);
+	if (tb[IFLA_UDPTUN_PEER_PORT])
+		print_uint(PRINT_ANY, "peer_port", "peer_port %u ",
+			   rta_getattr_be16(tb[IFLA_UDPTUN_PEER_PORT]));
+	if (tb[IFLA_UDPTUN_LAST_HEARD])
+		print_lluint(PRINT_ANY, "last_heard", "last_heard %llums ",
+			     rta_getattr_u64(tb[IFLA_UDPTUN_LAST_HEARD]));
+	if (tb[IFLA_UDPTUN_MOVES])
+		print_lluint(PRINT_ANY, "moves", "moves %llu ",
+			     rta_getattr_u64(tb[IFLA_UDPTUN_MOVES]));
+}
+
 static void udptun_print_opt(struct link_util *lu, FILE *f, struct rtattr *tb[])
 {
 	unsigned int i;
@@ -347,6 +425,12 @@ static void udptun_print_opt(struct link_util *lu, FILE *f, struct rtattr *tb[])
 		close_json_object();
 	}
 
+	if (tb[IFLA_UDPTUN_KEY])
+		print_uint(PRINT_ANY, "key", "key %u ", rta_getattr_be32(tb[IFLA_UDPTUN_KEY]));
+	if (tb[IFLA_UDPTUN_MODE] && rta_getattr_u8(tb[IFLA_UDPTUN_MODE]) < ARRAY_SIZE(mode_names))
+		print_string(PRINT_ANY, "mode", "mode %s ",
+			     mode_names[rta_getattr_u8(tb[IFLA_UDPTUN_MODE])]);
+
 	if (u32_or_zero(tb[IFLA_UDPTUN_LINK]))
 		print_string(PRINT_ANY, "dev", "dev %s ",
 			     ll_index_to_name(rta_getattr_u32(tb[IFLA_UDPTUN_LINK])));
@@ -367,6 +451,12 @@ static void udptun_print_opt(struct link_util *lu, FILE *f, struct rtattr *tb[])
 		print_string(PRINT_ANY, "df", "df %s ",
 			     df_names[rta_getattr_u8(tb[IFLA_UDPTUN_DF])]);
 
+	if (tb[IFLA_UDPTUN_LABEL])
+		print_0xhex(PRINT_ANY, "flowlabel", "flowlabel %#llx ",
+			    rta_getattr_be32(tb[IFLA_UDPTUN_LABEL]));
+	else if (u8_or_zero(tb[IFLA_UDPTUN_LABEL_POLICY]) == UDPTUN_LABEL_INHERIT)
+		print_string(PRINT_ANY, "flowlabel", "flowlabel %s ", "inherit");
+
 	if (u32_or_zero(tb[IFLA_UDPTUN_FWMARK]))
 		print_0xhex(PRINT_ANY, "fwmark", "fwmark %#llx ",
 			    rta_getattr_u32(tb[IFLA_UDPTUN_FWMARK]));
@@ -374,6 +464,9 @@ static void udptun_print_opt(struct link_util *lu, FILE *f, struct rtattr *tb[])
 	if (u32_or_zero(tb[IFLA_UDPTUN_KEEPALIVE]))
 		print_uint(PRINT_ANY, "keepalive", "keepalive %u ",
 			   rta_getattr_u32(tb[IFLA_UDPTUN_KEEPALIVE]));
+	if (u32_or_zero(tb[IFLA_UDPTUN_TIMEOUT]))
+		print_uint(PRINT_ANY, "timeout", "timeout %u ",
+			   rta_getattr_u32(tb[IFLA_UDPTUN_TIMEOUT]));
 
 	for (i = 0; i < ARRAY_SIZE(switches); i++) {
 		bool on = u8_or_zero(tb[switches[i].type]);
@@ -384,6 +477,8 @@ static void udptun_print_opt(struct link_util *lu, FILE *f, struct rtattr *tb[])
 
 	if (tb[IFLA_UDPTUN_FROM])
 		print_from(tb[IFLA_UDPTUN_FROM]);
+
+	print_peer(tb);
 }
 
 struct link_util udptun_link_util = {

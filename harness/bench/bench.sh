@@ -12,5 +12,6 @@ read -r -a cases <<<"${ONLY-}"
 "$CHECKOUT/harness/bench/twin/build.sh"
 say "Measuring; the results go to $BUILD/bench"
 in_root python3 -m bench.run --flavour "$FLAVOUR" ${NIC:+--nic "$NIC"} \
-	--cpus "${CPUS:-2}" --quick "${QUICK:-0}" --profile "${PROFILE:-0}" --append="${APPEND-}" \
-	${ROUNDS:+--rounds "$ROUNDS"} --extra-config="${EXTRA_CONFIG-}" -- "${cases[@]}"
+	--cpus "${CPUS:-2}" --dma "${DMA:-direct}" --quick "${QUICK:-0}" --profile "${PROFILE:-0}" \
+	--append="${APPEND-}" ${ROUNDS:+--rounds "$ROUNDS"} --extra-config="${EXTRA_CONFIG-}" \
+	-- "${cases[@]}"

@@ -8,7 +8,8 @@ from pathlib import Path
 from . import Failed, Unavailable, Values, memory, tunnels
 from .ends import End, Link, Shell
 
-DRIVERS = {"rust": "rust_e1000", "c": "e1000"}
+# The IDs of rust_igb. Any other card is taken for an e1000.
+IGB = ("0x10c9", "0x10e8", "0x150a", "0x1526")
 DEVICE = "bench0"
 
 
@@ -58,7 +59,8 @@ class Card(ExitStack):
 
     def bind(self, subject: str) -> None:
         """Give the card to a driver afresh, with every setting at its default."""
-        driver, near = DRIVERS[subject], self.link.near
+        family = "igb" if self.read("device") in IGB else "e1000"
+        driver, near = f"rust_{family}" if subject == "rust" else family, self.link.near
         self.restore(driver, probe=True)
         # A module that has just been loaded takes the card by itself.
         near.shell.run(f"[ -d /sys/module/{driver} ] || modprobe {driver}")
@@ -96,6 +98,8 @@ class Card(ExitStack):
             return
         if group == "ring":
             self.ethtool("-G", "rx 4096 tx 4096")
+        elif group == "queues":
+            self.ethtool("-L", "combined 4")
         elif group == "matched":
             self.ethtool("-G", "rx 256 tx 256")
             self.ethtool("-K", "rx on tx on sg on tso on gro on")

@@ -92,6 +92,10 @@ class End:
         """Return the Ethernet address."""
         return self.shell.read(self.sysfs("address"))
 
+    def queues(self) -> int:
+        """Count the transmit queues."""
+        return len(self.shell.run(f"echo {self.sysfs('queues/tx-*')}").split())
+
     def from_driver(self) -> int:
         """Count the packets that the driver has received."""
         return int(self.shell.read(self.sysfs("statistics/rx_packets")))

@@ -56,7 +56,7 @@ class Bench(ExitStack):
         super().__init__()
         self.qemu, self.count = qemu, count
         self.shell = self.enter_context(Shell())
-        self.shell.run("modprobe -a rust_e1000 rust_forwarder")
+        self.shell.run("modprobe -a rust_e1000 rust_igb rust_forwarder")
         cards = sorted(
             Path("/sys/class/net").glob("eth*"), key=lambda c: (c / "address").read_text()
         )

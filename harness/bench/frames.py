@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Loads of 64-byte frames from pktgen.
+"""Loads of frames from pktgen, most of 64 bytes.
 
 The frames are for an IP address that no one has, so a receiver drops them once it has looked for
 a route. Those for the Ethernet address NOBODY stop at the card's filter, and cost nothing.
@@ -20,10 +20,12 @@ PKTGEN = "/proc/net/pktgen"
 XDP_PROGRAMS = Path(__file__).with_name("xdp.bpf.o")
 # The sender sleeps between bursts. Flat out it would spin on a full ring, which counts as work.
 PACED = ("burst 64", "delay 500000")
+# Each burst comes from the next address, and so goes to any queue.
+FLOWS = ("src_min 192.0.2.128", "src_max 192.0.2.191")
 # As little work for the sender as can be.
 FLOOD = ("burst 32", "clone_skb 1000")
 # Enough to use every descriptor of the largest ring.
-WARM_UP = 4096 + 64
+WARM_UP = 4096 + 256
 
 
 @contextmanager
@@ -62,9 +64,10 @@ def whole_bursts(link: Link) -> Iterator[None]:
     """Keep the byte queue limits from cutting a burst short."""
     with ExitStack() as undo:
         for end in link.near, link.far:
-            limit = end.sysfs("queues/tx-0/byte_queue_limits/limit_min")
-            undo.callback(end.shell.attempt, f"echo {end.shell.read(limit)} >{limit}")
-            end.shell.run(f"echo 1000000 >{limit}")
+            for queue in range(end.queues()):
+                limit = end.sysfs(f"queues/tx-{queue}/byte_queue_limits/limit_min")
+                undo.callback(end.shell.attempt, f"echo {end.shell.read(limit)} >{limit}")
+                end.shell.run(f"echo 1000000 >{limit}")
         yield
 
 
@@ -77,14 +80,16 @@ def expect(count: int, counter: Callable[[], int]) -> Iterator[None]:
         raise Failed(f"expected {count} frames {counter.__name__.replace('_', ' ')}, saw {seen}")
 
 
+def has_native_xdp(end: End) -> bool:
+    """Tell whether the driver runs a program itself, as all do but the C e1000."""
+    return not end.shell.run(f"readlink {end.sysfs('device/driver')}").endswith("/e1000")
+
+
 @contextmanager
 def xdp(link: Link, program: str) -> Iterator[None]:
-    """Run an XDP program: in the Rust driver, or in the stack for the C driver, which has none."""
+    """Run an XDP program: in the driver, or else in the stack."""
     end = link.near
-    driver = end.shell.run(f"readlink {end.sysfs('device/driver')}")
-    attach = (
-        f"ip link set {end.device} {'xdpdrv' if driver.endswith('/rust_e1000') else 'xdpgeneric'}"
-    )
+    attach = f"ip link set {end.device} {'xdpdrv' if has_native_xdp(end) else 'xdpgeneric'}"
     if not XDP_PROGRAMS.exists():
         raise Unavailable(f"{XDP_PROGRAMS.name} has not been built")
     success, output = end.shell.attempt(f"{attach} object {XDP_PROGRAMS} program {program}")
@@ -101,7 +106,8 @@ def xdp(link: Link, program: str) -> Iterator[None]:
 
 def tx64(link: Link, count: int, meter: Meter) -> Values:
     """Send in bursts. The counted frames are for nobody, so the far end does no work."""
-    with whole_bursts(link), pktgen(link.near, *PACED) as send:
+    each_queue = f"queue_map_max {link.near.queues() - 1}"
+    with whole_bursts(link), pktgen(link.near, *PACED, each_queue) as send:
         with expect(WARM_UP, link.far.at_ip):
             send(WARM_UP, link.far.mac())
         with expect(count + 128, link.near.on_cable):
@@ -110,9 +116,11 @@ def tx64(link: Link, count: int, meter: Meter) -> Values:
     return {}
 
 
-def receive(link: Link, count: int, meter: Meter) -> None:
+def receive(link: Link, count: int, meter: Meter, *settings: str) -> None:
     """Receive in bursts. In the blank the far end does the same work, for nobody."""
-    with whole_bursts(link), pktgen(link.far, *PACED, f"src_mac {NOBODY}") as send:
+    flows = FLOWS if link.near.queues() > 1 else ()
+    settings = (*PACED, *flows, f"src_mac {NOBODY}", *settings)
+    with whole_bursts(link), pktgen(link.far, *settings) as send:
         with expect(WARM_UP + count, link.near.from_driver):
             send(WARM_UP, link.near.mac())
             send(count, NOBODY, meter, BLANK)
@@ -123,6 +131,13 @@ def rx64(link: Link, count: int, meter: Meter) -> Values:
     """Receive bursts as far as IP."""
     with expect(WARM_UP + count, link.near.at_ip):
         receive(link, count, meter)
+    return {}
+
+
+def rx1518(link: Link, count: int, meter: Meter) -> Values:
+    """Receive bursts of full frames, which no driver copies, as far as IP."""
+    with expect(WARM_UP + count, link.near.at_ip):
+        receive(link, count, meter, "pkt_size 1514", "delay 2000000")
     return {}
 
 

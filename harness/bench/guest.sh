@@ -11,7 +11,7 @@ for device in /sys/bus/pci/devices/*; do
 done
 
 echo none >"${cards[0]}/driver_override"
-modprobe e1000
+modprobe "$(modprobe --resolve-alias "$(<"${cards[1]}/modalias")" | grep -v ^rust_)"
 ip netns add far
 ip link set "$(ls "${cards[1]}/net")" netns far name far0 addrgenmode none
 

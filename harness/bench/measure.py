@@ -8,14 +8,15 @@ import argparse
 import os
 import shlex
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from . import Failed, Sample, Unavailable, cases, present80, tunnels
-from .card import DRIVERS, Card
+from . import Failed, Sample, Unavailable, cases, hub, present80, tunnels
+from .card import Card
 from .ends import Link
-from .meters import Counter, Meter, Monitor, Profiler
-from .sampling import PROFILE, add_options, emit, exit_on_failure, turns
+from .meters import Counter, Marks, Meter, Monitor
+from .sampling import add_options, emit, exit_on_failure, turns
 
 
 @dataclass
@@ -24,28 +25,22 @@ class Session:
 
     rounds: int
     scale: float
-    profile: bool
+    marks: Marks | None
     qemu: Monitor | None
     logs: Path
 
-    def sample(self, case: str, link: Link, number: int, registers: range | None) -> Sample:
+    def sample(self, case: str, link: Link, registers: range | None) -> Sample:
         """Run one case once."""
         load = cases.LOADS[case.split("/")[2]]
         # The tunnels differ by a few percent, which takes longer runs to resolve.
         count = load.scaled(self.scale * (3 if case.startswith("virtual/tunnel") else 1))
-        if number == PROFILE:
-            profiler = Profiler()
-            load.run(link, 2 * load.count, profiler)
-            return profiler.reading(count)
-        meter = Counter(self.qemu, self.logs, registers) if self.qemu else Meter()
+        meter = Counter(self.qemu, self.logs, registers, self.marks) if self.qemu else Meter()
         try:
             values = load.run(link, count, meter)
         except Failed as error:
             raise Failed(f"{case}: {error}") from None
         sample = meter.reading(count)
         values |= sample.get("values", {})
-        if load.unit == "frame" and "instructions" in values:
-            values["capacity"] = 1e6 / values["instructions"]
         return sample | {"values": values, "unit": load.unit}
 
     def visit(self, card: Card, chosen: list[str], number: int, subject: str) -> None:
@@ -62,7 +57,7 @@ class Session:
                 with card.set_up(group, subject) as link:
                     for case in names:
                         try:
-                            sample = self.sample(case, link, number, card.registers())
+                            sample = self.sample(case, link, card.registers())
                         except Unavailable as reason:
                             sample = {"unavailable": str(reason)}
                         emit({"case": case, **turn, **sample})
@@ -81,8 +76,8 @@ class Session:
                     emit(turn | {"values": veths.memory(kind), "unit": "interface"})
             links = {kind: veths.tunnel(kind) for kind in subjects if traffic}
             for case in traffic:
-                for number, kind in turns(subjects, self.rounds, self.profile):
-                    sample = self.sample(case, links[kind], number, None)
+                for number, kind in turns(subjects, self.rounds):
+                    sample = self.sample(case, links[kind], None)
                     emit({"case": case, "subject": kind, "round": number, **sample})
 
 
@@ -95,7 +90,7 @@ def main() -> None:
     add_options(parser)
     parser.add_argument("--qmp", type=Path, help="the monitor of a QEMU that counts instructions")
     parser.add_argument("--logs", default=".", type=Path, help="where that QEMU may write")
-    parser.add_argument("--profile", action="store_true", help="add a round under perf")
+    parser.add_argument("--profile", action="store_true", help="that QEMU has profile.c")
     parser.add_argument("cases", nargs="*", help="default: all")
     args = parser.parse_args()
 
@@ -108,22 +103,28 @@ def main() -> None:
         parser.error(str(error))
     on_veth = [case for case in chosen if "/tunnel/" in case]
     on_cipher = [case for case in chosen if "/present80/" in case]
-    on_card = [case for case in chosen if case not in on_veth + on_cipher]
+    on_card = [case for case in chosen if case not in [*on_veth, *on_cipher, hub.CASE]]
 
     with exit_on_failure():
         qemu = Monitor(args.qmp) if args.qmp else None
-        session = Session(args.rounds, args.scale, args.profile, qemu, args.logs)
+        marks = Marks() if args.profile else None
+        session = Session(args.rounds, args.scale, marks, qemu, args.logs)
         setup = {"kernel": os.uname().release, "rounds": args.rounds, "scale": args.scale}
         emit({"setup": setup})
         if on_card:
             with Card(args.card, shlex.split(args.far), args.far_device) as card:
-                for number, subject in turns([*DRIVERS], args.rounds, args.profile):
+                for number, subject in turns(["rust", "c"], args.rounds):
                     session.visit(card, on_card, number, subject)
         if on_veth:
             session.over_veth(on_veth)
         for case in on_cipher:
             for sample in present80.samples(case, args.rounds, args.scale):
                 emit(sample)
+        if qemu and hub.CASE in chosen:
+            for sample in hub.samples(args.rounds, partial(Counter, qemu, args.logs, None)):
+                emit(sample)
+        if marks:
+            emit({"kallsyms": Path("/proc/kallsyms").read_text()})
 
 
 if __name__ == "__main__":

@@ -5,17 +5,16 @@ A load runs twice: in full, and as a blank that has only the costs to leave out,
 the program or sending from the far end. The meter reports the difference.
 """
 
+import ctypes
 import json
-import subprocess
+import mmap
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from . import Failed, Sample
-from .ends import Shell
 
 FULL, BLANK = 1, -1
 
@@ -55,18 +54,31 @@ class Monitor:
         raise Failed("QEMU's monitor has closed")
 
 
+class Marks:
+    """The two instructions at which profile.c starts and ends its count."""
+
+    def __init__(self) -> None:
+        self.code = mmap.mmap(-1, 16, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+        self.code.write(b"\x0f\x1f\x80PRF0\xc3\x0f\x1f\x80PRF1\xc3")
+        address = ctypes.addressof(ctypes.c_char.from_buffer(self.code))
+        self.start, self.end = map(ctypes.CFUNCTYPE(None), (address, address + 8))
+
+
 class Counter(Meter):
-    """Asks QEMU for the instructions executed, and has it log the accesses to a card.
+    """Asks QEMU for the instructions executed, and has it log a card's accesses and a profile.
 
     The logs are files of the host, which counts their lines when it sees the sample.
     """
 
     counts = True
 
-    def __init__(self, qemu: Monitor, logs: Path, registers: range | None) -> None:
+    def __init__(
+        self, qemu: Monitor, logs: Path, registers: range | None, marks: Marks | None = None
+    ) -> None:
         self.qemu = qemu
         self.logs = logs
         self.registers = registers
+        self.marks = marks
         self.instructions = 0
         self.files: dict[str, int] = {}
 
@@ -76,50 +88,25 @@ class Counter(Meter):
 
     @contextmanager
     def window(self, sign: int) -> Iterator[None]:
-        if self.registers:
+        if self.registers or self.marks:
             log = str(self.logs / f"{time.time_ns()}.log")
             self.files[log] = sign
             self.qemu("human-monitor-command", {"command-line": f"logfile {log}"})
+        if self.registers:
             self.trace(True)
         start = self.qemu("query-replay", {})["icount"]
+        if self.marks:
+            self.marks.start()
         yield
+        if self.marks:
+            self.marks.end()
         self.instructions += sign * (self.qemu("query-replay", {})["icount"] - start)
         if self.registers:
             self.trace(False)
 
     def reading(self, units: int) -> Sample:
         sample: Sample = {"values": {"instructions": self.instructions / units}}
-        if self.registers and self.files:
-            bounds = self.registers.start, self.registers.stop
+        if self.files:
+            bounds = self.registers and (self.registers.start, self.registers.stop)
             sample["trace"] = {"files": self.files, "registers": bounds, "units": units}
         return sample if self.instructions else {}
-
-
-class Profiler(Meter):
-    """Samples the guest's clock, which counts instructions, to find each function's share."""
-
-    counts = True
-    # A prime period, so that the samples do not keep step with a paced load.
-    RECORD = """perf record -q -a -e cpu-clock -c 20011 -m 1024 -o /tmp/perf.data
-        --no-buildid --no-buildid-cache --no-bpf-event --synth=no --"""
-    REPORT = "perf report -q -i /tmp/perf.data --stdio -F sample,dso,sym -t '\t' | c++filt -i"
-    IDLE = ("pv_native_safe_halt", "default_idle")
-
-    def __init__(self) -> None:
-        self.samples: defaultdict[str, int] = defaultdict(int)
-
-    @contextmanager
-    def window(self, sign: int) -> Iterator[None]:
-        with Shell(self.RECORD.split()):
-            yield
-        for line in subprocess.check_output(self.REPORT, shell=True, text=True).splitlines():
-            if line.count("\t") >= 2:
-                count, module, symbol = (field.strip() for field in line.split("\t")[:3])
-                mode, symbol = symbol.split(" ", 1)
-                if mode != "[k]":
-                    self.samples["[user] programs"] += sign * int(count)
-                elif symbol not in self.IDLE:
-                    self.samples[f"{module.replace('.kallsyms', '')} {symbol}"] += sign * int(count)
-
-    def reading(self, units: int) -> Sample:
-        return {"profile": self.samples} if self.samples else {}

@@ -7,17 +7,12 @@ import math
 import re
 import subprocess
 import sys
-from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
 
 from . import Sample, batches
+from .profiles import is_own
 from .rows import HIGHER_IS_BETTER, Figure, Results
-
-# A driver's share is its module and the Rust that it calls, not the C of the stack.
-RUST_DRIVER = re.compile(r"\[rust_\w+\] |\S+ (rust_helper_|.*\bkernel::)")
-C_DRIVER = re.compile(r"\[(e1000|bareudp|act_tunnel_key|fou|ipip)\] ")
 
 
 def number(value: float | None) -> str:
@@ -29,7 +24,7 @@ def number(value: float | None) -> str:
 
 def table(figures: list[Figure]) -> str:
     """Lay figures out as a table of Markdown, which is also fit for a terminal."""
-    rows = [["Measure", "Rust", "Peer", "Ratio", "95% interval"]]
+    rows = [["Measure", "Rust", "Peer", "Ratio", "95% interval", "Own", "Peer's own", "If free"]]
     for figure in figures:
         found, row = figure.ratio, figure.row
         peer = f" ({figure.peer})" if figure.peer and row.subject == "udptun" else ""
@@ -40,8 +35,11 @@ def table(figures: list[Figure]) -> str:
                 number(figure.theirs),
                 f"{found.value:.3f}" if found else "unavailable" * bool(figure.note),
                 "{:.3f} to {:.3f}".format(*found.interval) if found and found.interval else "",
+                *map(number, (*(figure.own or (None, None)), figure.free())),
             ]
         )
+    if not any(figure.own for figure in figures):
+        rows = [row[:5] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in rows)
@@ -80,19 +78,17 @@ def draw(script: str, path: Path) -> None:
     path.write_text(re.sub(r"(?m)^[ \t]+|[ \t]+$", "", svg))
 
 
-def profile(sample: Sample, results: Results) -> str:
+def profile(sample: Sample) -> str:
     """Share a case's instructions among the driver and the rest, and list the top of each."""
-    counts = Counter[str](sample["profile"])
-    driver = RUST_DRIVER if sample["subject"] in ("rust", "udptun", "crowd") else C_DRIVER
-    series = results.series[sample["case"], sample["subject"], "instructions"]
-    cost, total = fmean(series.values()), counts.total()
-    lines = [f"{sample['case']}, {sample['subject']}: {number(cost)} instructions, {total} samples"]
-    for title, wanted, top in ("the driver", True, 12), ("the rest", False, 20):
-        part = Counter({k: n for k, n in counts.items() if bool(driver.match(k)) == wanted})
-        for name, count in (title, part.total()), *part.most_common(top):
-            if count > 0:
-                name = name if name == title else f"  {name[:150]}"
-                lines.append(f"{count / total:7.1%} {number(cost * count / total):>8} {name}")
+    counts, subject = sample["profile"], sample["subject"]
+    total = sum(counts.values())
+    lines = [f"{sample['case']}, {subject}: {number(total)} instructions"]
+    for title, wanted, top in ("the driver", True, 24), ("the rest", False, 32):
+        part = [(n, name) for name, n in counts.items() if is_own(subject, name) == wanted]
+        functions = [(n, f"  {name[:150]}") for n, name in sorted(part, reverse=True)[:top]]
+        for count, name in (sum(n for n, _ in part), title), *functions:
+            if count >= total / 2000:
+                lines.append(f"{count / total:7.1%} {number(count):>8} {name}")
     return "\n".join(lines) + "\n\n"
 
 
@@ -102,7 +98,7 @@ def write(path: Path) -> str:
     setup = {key: value for sample in samples for key, value in sample.get("setup", {}).items()}
     results = Results(samples)
     main_rows, everything = results.summary(), results.everything()
-    profiles = "".join(profile(sample, results) for sample in samples if "profile" in sample)
+    profiles = "".join(profile(s) for s in samples if "profile" in s and s["round"] == 0)
     document = {
         "setup": setup,
         "summary": [*map(asdict, main_rows)],

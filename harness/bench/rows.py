@@ -8,8 +8,9 @@ from statistics import fmean
 from . import Sample
 from .stats import Ratio, ratio
 
-HIGHER_IS_BETTER = ("mbps", "kpps", "capacity", "arrived")
+HIGHER_IS_BETTER = ("mbps", "kpps", "arrived")
 TUNNEL_PEERS = ("bareudp", "fou", "fou+csum")
+KEYED_PEERS = ("gre", "gre+csum")
 MIRRED = ("mirred", "mirred noqueue")
 
 
@@ -35,9 +36,15 @@ SUMMARY = [
     Row("Register accesses per round trip", "virtual/e1000/tcp_rr", "accesses"),
     Row("Instructions per 64-byte frame, RX", "virtual/e1000/rx64", "instructions"),
     Row("Instructions per 64-byte frame, TX", "virtual/e1000/tx64", "instructions"),
+    Row("Instructions per 1518-byte frame, RX", "virtual/e1000/rx1518", "instructions"),
     Row("Instructions per TCP byte, RX", "virtual/e1000/tcp_receive", "instructions"),
     Row("Instructions per TCP byte, TX", "virtual/e1000/tcp_send", "instructions"),
-    Row("The same, RX plus TX, near end (derived)", "virtual/e1000/tcp_send", "near_rx_plus_tx"),
+    Row("The same, RX plus TX, near end (derived)", "virtual/e1000/tcp_send", "near_instructions"),
+    Row(
+        "Instructions per round trip, near end (derived)",
+        "virtual/e1000/tcp_rr",
+        "near_instructions",
+    ),
     *(
         Row(f"Round trip {p}, {how}, {clock} µs", f"{clock}/{group}/tcp_rr", p)
         for group, how in (("e1000", "defaults"), ("matched", "same moderation"))
@@ -48,21 +55,35 @@ SUMMARY = [
     Row("TCP TX, virtual Mb/s", "virtual/e1000/tcp_send", "mbps"),
     Row("TCP RX, real Mb/s", "real/e1000/tcp_receive", "mbps"),
     Row("TCP TX, real Mb/s", "real/e1000/tcp_send", "mbps"),
-    Row("64-byte RX, per million instructions", "virtual/e1000/rx64", "capacity"),
-    Row("64-byte TX, per million instructions", "virtual/e1000/tx64", "capacity"),
+    Row("Four queues, per 64-byte frame, RX", "virtual/queues/rx64", "instructions"),
+    Row("Four queues, per 64-byte frame, TX", "virtual/queues/tx64", "instructions"),
+    Row("Four queues, per TCP byte, near end", "virtual/queues/tcp_send", "near_instructions"),
     Row("64-byte RX, real kpps", "real/e1000/rx64_flood", "kpps"),
     Row("64-byte TX, real kpps", "real/e1000/tx64_flood", "kpps"),
-    Row("XDP_DROP, per million instructions", "virtual/e1000/xdp_drop", "capacity"),
-    Row("XDP_TX, per million instructions", "virtual/e1000/xdp_tx", "capacity"),
+    Row("Instructions for XDP_DROP", "virtual/e1000/xdp_drop", "instructions"),
+    Row("Instructions for XDP_TX", "virtual/e1000/xdp_tx", "instructions"),
+    Row("AF_XDP, instructions to receive", "virtual/e1000/xsk_receive", "instructions"),
+    Row("AF_XDP, instructions to forward", "virtual/e1000/xsk_forward", "instructions"),
     Row("XDP_DROP, real kpps", "real/e1000/xdp_drop_flood", "kpps"),
     Row("XDP_TX, real kpps", "real/e1000/xdp_tx_flood", "kpps"),
     tunnel("Tunnel, instructions per round trip", "tcp_rr", "udptun", *TUNNEL_PEERS),
     tunnel("Tunnel, instructions per TCP byte", "tcp_send", "udptun", *TUNNEL_PEERS),
+    tunnel("Keyed tunnel, instructions per round trip", "tcp_rr", "keyed", *KEYED_PEERS),
+    tunnel("Keyed tunnel, instructions per TCP byte", "tcp_send", "keyed", *KEYED_PEERS),
     Row("Module size, bytes", "build/size/e1000", "bytes"),
+    Row("Module and its share of the layer, bytes", "build/size/e1000", "with_share"),
     Row("Module and all abstractions, bytes", "build/size/e1000", "with_abstractions"),
     Row("Memory per card, KiB", "virtual/e1000/memory", "kib"),
     Row("Memory per tunnel, KiB", "virtual/tunnel/memory", "kib", "udptun", TUNNEL_PEERS[:2]),
     tunnel("1,000 tunnels against one, instructions", "tcp_rr", "crowd", "udptun"),
+    *(
+        Row(f"10,000 keys, instructions {what}", "virtual/hub/keys", metric, "10000 keys", (peer,))
+        for what, metric, peer in (
+            ("per round trip", "instructions", "1 key"),
+            ("to create each", "create", "1000 keys"),
+            ("to delete each", "delete", "1000 keys"),
+        )
+    ),
     *(
         Row(
             f"Largest ring against default, {way.upper()} instructions",
@@ -101,6 +122,12 @@ class Figure:
     peer: str = ""
     ratio: Ratio | None = None
     note: str = ""
+    # With a profile: the instructions in each driver itself.
+    own: tuple[float, float] | None = None
+
+    def free(self) -> float | None:
+        """Return the ratio that the peer would have to itself, if its driver cost nothing."""
+        return 1 - self.own[1] / self.theirs if self.own and self.theirs else None
 
 
 class Results:
@@ -112,21 +139,29 @@ class Results:
         for sample in samples:
             for metric, value in sample.get("values", {}).items():
                 self.series[sample["case"], sample["subject"], metric][sample["round"]] = value
-        self.derive_near_end("virtual/e1000/tcp_send", "virtual/e1000/tcp_receive")
+        for group in "virtual/e1000", "virtual/queues":
+            self.derive_near_end(f"{group}/tcp_send", f"{group}/tcp_receive")
+        self.derive_near_end("virtual/e1000/tcp_rr")
 
-    def derive_near_end(self, send: str, receive: str) -> None:
-        """Take the far end out of two whole-guest counts, one for each way.
+    def total(self, cases: tuple[str, ...], subject: str, metric: str) -> dict[int, float]:
+        """Add up several cases, for each round that all of them have."""
+        first, *rest = (self.series.get((case, subject, metric), {}) for case in cases)
+        rounds = [n for n in first if all(n in other for other in rest)]
+        return {n: first[n] + sum(other[n] for other in rest) for n in rounds}
 
-        Together they hold one far sender and one far receiver, which is what the whole guest
-        costs one way with C at both ends.
+    def derive_near_end(self, *cases: str) -> None:
+        """Take the far end out of whole-guest counts in which both ends have the same work.
+
+        That is a round trip, or a stream each way. The far end is half of what that costs with C at
+        both ends. Of the drivers' own instructions, only C's include it.
         """
-        both: dict[str, dict[int, float]] = {}
-        for subject in "rust", "c":
-            a, b = (self.series[case, subject, "instructions"] for case in (send, receive))
-            both[subject] = {n: a[n] + b[n] for n in a.keys() & b.keys()}
-        for n in both["rust"].keys() & both["c"].keys():
-            for subject, sums in both.items():
-                self.series[send, subject, "near_rx_plus_tx"][n] = sums[n] - both["c"][n] / 2
+        for metric in "instructions", "own":
+            rust, c = (self.total(cases, subject, metric) for subject in ("rust", "c"))
+            for n in rust.keys() & c.keys():
+                far = c[n] / 2
+                self.series[cases[0], "c", f"near_{metric}"][n] = far
+                ours = rust[n] - far * (metric == "instructions")
+                self.series[cases[0], "rust", f"near_{metric}"][n] = ours
 
     def compare(self, row: Row) -> Figure | None:
         """Work out one row, or return None if it was not run."""
@@ -146,7 +181,11 @@ class Results:
             return None
         a, b = [ours[n] for n in rounds], [peers[peer][n] for n in rounds]
         found = ratio(a, b) if fmean(b) else None
-        return Figure(row, fmean(a), fmean(b), peer, found)
+        metric = row.metric.removesuffix("instructions") + "own"
+        mine = self.series.get((row.case, row.subject, metric))
+        other = self.series.get((row.peer_case or row.case, peer, metric))
+        own = (fmean(mine.values()), fmean(other.values())) if mine and other else None
+        return Figure(row, fmean(a), fmean(b), peer, found, own=own)
 
     def summary(self) -> list[Figure]:
         """Compare the main rows that were run."""
@@ -154,9 +193,10 @@ class Results:
 
     def everything(self) -> list[Figure]:
         """Compare every metric of every case with each C peer."""
+        peers = {"rust": ("c",), "udptun": TUNNEL_PEERS, "keyed": KEYED_PEERS}
         rows = [
             Row(f"{case} {metric}", case, metric, subject=subject, peers=(peer,))
             for case, subject, metric in sorted(self.series)
-            for peer in {"rust": ("c",), "udptun": TUNNEL_PEERS}.get(subject, ())
+            for peer in peers.get(subject, ())
         ]
         return [figure for row in rows if (figure := self.compare(row))]

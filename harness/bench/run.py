@@ -12,16 +12,18 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from guest import BUILD, KERNEL, NICS, Guest, boot, kvm_works
+from guest import BUILD, DMA_MODES, KERNEL, NICS, Guest, boot, kvm_works
 
-from . import Sample, Values, cases, report, sizes
+from . import Sample, Values, cases, profiles, report, sizes
 
 OUT = BUILD / "bench"
 HERE = Path(__file__).parent
 ACCESS = re.compile(rb"memory_region_ops_(read|write) .*? addr (0x\w+)")
+BLOCK = re.compile(rb"(?m)^block (\w+) (\d+)$")
 
 # An idle guest's clock jumps to the next timer, so that the host's speed never shows in it. The
 # filter does nothing but keep a timer of 1 ms going, lest minutes pass in a wait for the host.
@@ -29,6 +31,8 @@ VIRTUAL_TIME = """-icount sleep=off -netdev hubport,id=pace,hubid=1
     -object filter-buffer,id=pace,netdev=pace,interval=1000"""
 # Shortens udelay(), in which probing a card spends most of its time. No packet's path has one.
 SHORT_DELAYS = "lpj=4000"
+# Debian's kernel samples its memory every few seconds, which would fall into some of the counts.
+NO_DAMON = "damon_stat.enabled=N"
 
 
 def count_accesses(trace: Sample) -> Values:
@@ -40,8 +44,16 @@ def count_accesses(trace: Sample) -> Values:
             if int(address, 16) in registers:
                 accesses += sign
                 reads += sign * (kind == b"read")
-        Path(name).unlink()
     return {"reads": reads / trace["units"], "accesses": accesses / trace["units"]}
+
+
+def count_blocks(trace: Sample) -> dict[int, float]:
+    """Count the instructions of the block at each address in QEMU's logs, for each unit of work."""
+    blocks: dict[int, float] = defaultdict(float)
+    for name, sign in trace["files"].items():
+        for address, count in BLOCK.findall(Path(name).read_bytes()):
+            blocks[int(address, 16)] += sign * int(count) / trace["units"]
+    return blocks
 
 
 @dataclass
@@ -51,13 +63,34 @@ class Collector:
     path: Path
     start: float
     partial_line: str = ""
+    # Profiles wait for the symbols, which come last.
+    waiting: list[tuple[Sample, dict[int, float]]] = field(default_factory=list)
+
+    def write(self, sample: Sample) -> None:
+        """Append to the file."""
+        with self.path.open("a") as file:
+            print(json.dumps(sample), file=file)
+
+    def add_profiles(self, symbols: profiles.Symbols) -> None:
+        """Keep each profile by function, and the driver's own part as one more value."""
+        for sample, blocks in self.waiting:
+            profile = symbols.functions(blocks)
+            own = sum(n for name, n in profile.items() if profiles.is_own(sample["subject"], name))
+            self.write(sample | {"values": {"own": own}, "profile": profile})
 
     def add(self, sample: Sample) -> None:
         """Keep one sample."""
+        if "kallsyms" in sample:
+            self.add_profiles(profiles.Symbols(sample["kallsyms"]))
+            return
         if trace := sample.pop("trace", None):
-            sample["values"] |= count_accesses(trace)
-        with self.path.open("a") as file:
-            print(json.dumps(sample), file=file)
+            if trace["registers"]:
+                sample["values"] |= count_accesses(trace)
+            if blocks := count_blocks(trace):
+                self.waiting.append((sample, blocks))
+            for name in trace["files"]:
+                Path(name).unlink()
+        self.write(sample)
         if "case" in sample:
             values = (f"{k}={report.number(v)}" for k, v in sample.get("values", {}).items())
             minutes, seconds = divmod(int(time.monotonic() - self.start), 60)
@@ -82,9 +115,12 @@ class Collector:
 def install(flavour: str) -> None:
     """Add this package, its programs and the C twin of PRESENT-80 to what the guest gets."""
     target = shutil.copytree(HERE, BUILD / "userland/opt/bench", dirs_exist_ok=True)
-    compiler = "clang -O2 --target=bpf -idirafter /usr/include/x86_64-linux-gnu -c -o".split()
+    compiler = "clang -O2 -g --target=bpf -idirafter /usr/include/x86_64-linux-gnu -c -o".split()
     subprocess.run([*compiler, target / "xdp.bpf.o", HERE / "xdp.bpf.c"], check=True)
     subprocess.run(["clang", "-O2", "-o", target / "blocks", HERE / "blocks.c"], check=True)
+    subprocess.run(["clang", "-O2", "-o", target / "xsk", HERE / "xsk.c", "-lbpf"], check=True)
+    plug_in = ["-shared", "-fPIC", "-o", f"{OUT}/profile.so", f"{HERE}/profile.c"]
+    subprocess.run(["clang", "-O2", *plug_in], check=True)
     shutil.copy(sizes.twin(BUILD / flavour), target)
 
 
@@ -109,6 +145,7 @@ def describe(guest: Guest) -> Sample:
         "CONFIG_RUST_INLINE_HELPERS": "CONFIG_RUST_INLINE_HELPERS=y" in config,
         "nic": guest.nic,
         "cpus": guest.cpus,
+        "dma": guest.dma,
         "kvm": kvm_works(BUILD / guest.flavour / KERNEL),
         "qemu": qemu.splitlines()[0],
         "host": cpu and cpu[1],
@@ -123,6 +160,7 @@ def main() -> int:
     # The only model on which the C driver lets its moderation be set.
     parser.add_argument("--nic", default="e1000-82545em", choices=NICS)
     parser.add_argument("--cpus", default=2, type=int, choices=range(1, 9))
+    parser.add_argument("--dma", default="direct", choices=DMA_MODES)
     parser.add_argument("--quick", default=0, type=int, choices=(0, 1))
     parser.add_argument("--rounds", type=int, choices=range(1, 101), metavar="1..100")
     parser.add_argument("--profile", default=0, type=int, choices=(0, 1))
@@ -141,7 +179,7 @@ def main() -> int:
     OUT.mkdir()
     install(args.flavour)
     collector = Collector(OUT / "samples.jsonl", time.monotonic())
-    collector.add(describe(Guest(args.flavour, args.nic, args.cpus)))
+    collector.add(describe(Guest(args.flavour, args.nic, args.cpus, dma=args.dma)))
     collector.add({"setup": {"extra_config": args.extra_config, "append": args.append}})
     for case in chosen:
         for sample in sizes.samples(BUILD / args.flavour, case) if case in sizes.MODULES else []:
@@ -152,7 +190,8 @@ def main() -> int:
         if not (names := [case for case in chosen if cases.guest_for(case) == kind]):
             continue
         guest = Guest(args.flavour, args.nic, args.cpus, icount=kind != "real", patience=600)
-        guest.kernel_args = [SHORT_DELAYS, args.append]
+        guest.dma = args.dma
+        guest.kernel_args = [SHORT_DELAYS, NO_DAMON, args.append]
         guest.console_log = OUT / f"{kind}.console"
         program = (
             "env -C /opt python3 -m bench.forwarder"
@@ -166,7 +205,10 @@ def main() -> int:
             guest.qemu_args = VIRTUAL_TIME.split()
             command += ["--qmp=/dev/qmp"]
         if kind == "virtual":
-            command += [f"--logs={OUT}", *["--profile"] * args.profile]
+            command += [f"--logs={OUT}"]
+        if kind == "virtual" and args.profile:
+            guest.qemu_args += ["-plugin", f"{OUT}/profile.so", "-d", "plugin"]
+            command += ["--profile"]
         if kind == "forwarder":
             guest.qemu_args += second_cable(args.nic)
         job = OUT / "job"

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 
 from . import Failed, Sample
 
-PROFILE = -1  # In place of a round's number.
-
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that say how much to measure."""
@@ -18,9 +16,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scale", default=1, type=float, help="multiplies the work in a sample")
 
 
-def turns(subjects: Sequence[str], rounds: int, profile: bool = False) -> Iterator[tuple[int, str]]:
+def turns(subjects: Sequence[str], rounds: int) -> Iterator[tuple[int, str]]:
     """Yield each subject once a round, as ABBA, so that a steady drift cancels."""
-    for number in [*range(rounds), *[PROFILE] * profile]:
+    for number in range(rounds):
         for subject in reversed(subjects) if number % 2 else subjects:
             yield number, subject
 

@@ -7,11 +7,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from . import Sample
+from . import Sample, Values
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 MODULES = {
     "build/size/e1000": {"rust": ["rust_e1000"], "c": ["e1000"]},
+    "build/size/igb": {"rust": ["rust_igb"], "c": ["igb"]},
     "build/size/tunnel": {
         "udptun": ["rust_udptun"],
         "bareudp": ["bareudp"],
@@ -51,6 +52,22 @@ def abstractions(vmlinux: Path) -> int:
     return sum(sizes.values())
 
 
+def share(layer: Path, module: Path) -> float:
+    """Return the part of the layer's code that a module can reach, by the names in that code."""
+    listing = ["objdump", "--disassemble", "--reloc", "--no-show-raw-insn", str(layer)]
+    bodies = re.findall(
+        r"(?ms)^\w+ <(\S+)>:\n(.*?)\n$", subprocess.check_output(listing, text=True)
+    )
+    functions = {name: body for name, body in bodies if not name.startswith("__pfx_")}
+    needs = ["llvm-nm", "--undefined-only", "--just-symbol-name", str(module)]
+    reached, new = set[str](), set(subprocess.check_output(needs, text=True).split())
+    while new := new & functions.keys() - reached:
+        reached |= new
+        new = {word for name in new for word in re.findall(r"\w+", functions[name])}
+    lines: dict[str, int] = {name: body.count("\n") + 1 for name, body in functions.items()}
+    return sum(lines[name] for name in reached) / sum(lines.values())
+
+
 def twin(build: Path) -> Path:
     """Return the module that twin/build.sh makes for a kernel."""
     return build.with_name(f"twin-{build.name}") / "c_present80.ko"
@@ -65,9 +82,13 @@ def samples(build: Path, case: str) -> list[Sample]:
     found: list[Sample] = [{"setup": {"abstractions_bytes": shared}}]
     for subject, names in MODULES[case].items():
         size = sum(loaded(files[name]) for name in names)
-        values = {"bytes": size}
+        values: Values = {"bytes": size}
         # The cipher uses none of our abstractions.
         if case != "build/size/present80":
-            values["with_abstractions"] = size + shared * names[0].startswith("rust_")
+            is_ours = names[0].startswith("rust_")
+            values["with_abstractions"] = size + shared * is_ours
+            if "rust_net" in files:
+                part = share(files["rust_net"], files[names[0]]) if is_ours else 0
+                values["with_share"] = size + round(shared * part)
         found.append({"case": case, "subject": subject, "round": 0, "values": values})
     return found

@@ -8,10 +8,13 @@ from contextlib import ExitStack, contextmanager
 from . import Values, memory
 from .ends import End, Link, Shell
 
-# All send UDP checksums but "fou", which by default does not. "crowd" is udptun among 999 others.
-SUBJECTS = ("udptun", "bareudp", "fou", "fou+csum", "crowd")
-MODULES = {"bareudp": "bareudp act_tunnel_key", "fou": "fou ipip", "fou+csum": "fou ipip"}
-DEVICE, PORT = "bench1", 6080
+# All send UDP checksums but "fou" and "gre", which by default do not. "keyed" is udptun with a key,
+# and "crowd" is udptun among 999 others.
+SUBJECTS = ("udptun", "bareudp", "fou", "fou+csum", "keyed", "gre", "gre+csum", "crowd")
+MODULES = {"bareudp": "bareudp act_tunnel_key", "fou": "fou ipip", "gre": "fou ip_gre"}
+DEVICE, PORT, KEY = "bench1", 6080, 1
+# What runs over fou: its IP protocol, and its words.
+OVER_FOU = {"fou": (4, "ipip"), "gre": (47, f"gre key {KEY}")}
 
 
 def create(kind: str, name: str, local: str, remote: str, port: int) -> list[str]:
@@ -19,18 +22,20 @@ def create(kind: str, name: str, local: str, remote: str, port: int) -> list[str
     add = f"link add {name} up mtu 1400 type"
     if kind == "bareudp":
         return [f"{add} bareudp dstport {port} ethertype ipv4"]
-    if kind.startswith("fou"):
-        checksum = "encap-csum" if kind == "fou+csum" else ""
+    ends = f"local {local} remote {remote}"
+    if over_fou := OVER_FOU.get(kind.removesuffix("+csum")):
+        protocol, words = over_fou
+        checksum = "encap-csum" if kind.endswith("+csum") else ""
         return [
-            f"fou add port {port} ipproto 4",
-            f"{add} ipip local {local} remote {remote} encap fou encap-dport {port} {checksum}",
+            f"fou add port {port} ipproto {protocol}",
+            f"{add} {words} {ends} encap fou encap-dport {port} {checksum}",
         ]
-    return [f"{add} udptun local {local} remote {remote} port {port}"]
+    return [f"{add} udptun {ends} port {port} {f'key {KEY}' if kind == 'keyed' else ''}"]
 
 
 def load(shell: Shell, kind: str) -> None:
     """Load a tunnel's modules."""
-    shell.run(f"modprobe -a {MODULES.get(kind, 'rust_udptun')}")
+    shell.run(f"modprobe -a {MODULES.get(kind.removesuffix('+csum'), 'rust_udptun')}")
 
 
 @contextmanager
@@ -43,7 +48,7 @@ def end_of(link: Link, kind: str, address: str) -> Iterator[End]:
             [*create(kind, DEVICE, local, remote, PORT), f"addr add {address}/24 dev {DEVICE}"]
         )
         undo.callback(shell.attempt, f"ip link del {DEVICE}")
-        if kind.startswith("fou"):
+        if kind.removesuffix("+csum") in OVER_FOU:
             undo.callback(shell.attempt, f"ip fou del port {PORT}")
         elif kind == "bareudp":
             shell.run(

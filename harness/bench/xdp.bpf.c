@@ -41,4 +41,17 @@ int reflect(struct xdp_md *ctx)
 	return XDP_TX;
 }
 
+struct {
+	__uint(type, BPF_MAP_TYPE_XSKMAP);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} sockets SEC(".maps");
+
+SEC("xdp")
+int to_socket(struct xdp_md *ctx)
+{
+	return from_pktgen(ctx) ? bpf_redirect_map(&sockets, 0, XDP_PASS) : XDP_PASS;
+}
+
 char LICENSE[] SEC("license") = "GPL";

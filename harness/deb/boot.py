@@ -12,11 +12,11 @@ import sys
 import textwrap
 from pathlib import Path
 
-from guest import COMPLAINT, kvm_works, read
+from guest import COMPLAINT, Guest, emulation, kvm_works, read
 from suite import ktap
 from suite.results import Tally
 
-PAGES = ("e1000", "udptun")
+PAGES = {"e1000": "rust/net", "udptun": "networking"}
 # A literal block or a code block of reStructuredText, outside any list.
 BLOCK = re.compile(r"(?m)^(?:[\w(].*::|::|\.\. code-block::.*)\n\n((?: +.*\n|\n)+)")
 
@@ -50,8 +50,8 @@ def make_disk(work: Path) -> None:
     (check / "release").write_text(release)
     for driver in work.glob("driver/*.ko"):
         shutil.copy(driver, check)
-    for page in PAGES:
-        source = shutil.copy(work / f"clone/Documentation/rust/net/{page}.rst", check)
+    for page, folder in PAGES.items():
+        source = shutil.copy(work / f"clone/Documentation/{folder}/{page}.rst", check)
         for number, block in enumerate(recipes(Path(source).read_text())):
             (check / f"{page}-{number}").write_text(block)
     (root / "etc/systemd/system/check.service").write_text(SERVICE)
@@ -59,27 +59,34 @@ def make_disk(work: Path) -> None:
     subprocess.run(["mkfs.ext4", "-qF", "-d", root, work / "disk", "8G"], check=True)
 
 
-def boot(work: Path, stage: str, timeout: float) -> list[ktap.Result]:
-    """Boot the installed kernel with its initramfs, and run one stage of the checks."""
+def boot(work: Path, stage: str, timeout: float, keep: bool) -> list[ktap.Result]:
+    """Boot the installed kernel with its initramfs, and run one stage of the checks.
+
+    Without `keep` the disk stays as it was, so that the stage can be run again.
+    """
     kernel, initramfs = work / "vmlinuz", work / "initrd.img"
     console, output = work / f"{stage}.console", work / f"{stage}.out"
-    cpu = "-accel kvm -cpu host" if kvm_works(kernel) else "-accel tcg -cpu qemu64"
+    # On a busy host, only a steady clock keeps the time limits of systemd, udev and RCU.
+    steady = emulation(Guest(cpus=1, steady=True), "qemu64")
+    cpu = "-accel kvm -cpu host" if kvm_works(kernel) else steady
+    snapshot = "off" if keep else "on"
     words = f"""timeout --foreground {timeout} qemu-system-x86_64 {cpu} -m 1G -machine pc
         -nodefaults -display none -no-reboot -kernel {kernel} -initrd {initramfs}
         -serial file:{console} -serial file:{output}
-        -drive file={work}/disk,format=raw,if=none,id=disk,cache=unsafe
+        -drive file={work}/disk,format=raw,if=none,id=disk,cache=unsafe,snapshot={snapshot}
         -device virtio-blk-pci,drive=disk,addr=5"""
     if stage == "live":
         words += f""" -drive file={work}/installed.tar,format=raw,if=none,id=tar,readonly=on
             -device virtio-blk-pci,drive=tar,addr=6"""
-    for slot in 3, 4:
-        words += f""" -netdev hubport,id=cable{slot},hubid=0
-            -device e1000,addr={slot},netdev=cable{slot},romfile=,mac=00:00:5e:00:53:0{slot}"""
-    # An emulated guest on a busy host is too slow for the usual time limits.
+    # QEMU keeps two slots for the virtual functions of an igb, 16 above its own.
+    for slot, model, hub in (3, "e1000", 0), (4, "e1000", 0), (7, "igb", 1), (9, "igb", 1):
+        words += f""" -netdev hubport,id=cable{slot},hubid={hub}
+            -device {model},addr={slot},netdev=cable{slot},romfile=,mac=00:00:5e:00:53:0{slot}"""
     kernel_args = f"""root=/dev/vda console=ttyS0 oops=panic panic=-1 tsc=reliable no_timer_check
-        systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900
         systemd.mask=serial-getty@ttyS0.service systemd.wants=check.service
         systemd.setenv=STAGE={stage}"""
+    # What an earlier run reported must not pass for this one's.
+    output.unlink(missing_ok=True)
     qemu = subprocess.run(
         [*words.split(), "-append", " ".join(kernel_args.split())],
         stdin=subprocess.DEVNULL,
@@ -112,7 +119,7 @@ def main() -> int:
         return 0
     tally = Tally()
     for stage in args.stages:
-        for result in boot(args.work, stage, args.timeout):
+        for result in boot(args.work, stage, args.timeout, keep=stage != args.stages[-1]):
             tally.add(result)
     line, success = tally.summary()
     print(line)

@@ -12,18 +12,19 @@ source "$CHECKOUT/harness/kernel/config.sh"
 out=$BUILD/deb
 packages=$BUILD/packages
 
-# Keep all that the user's configuration says, but turn on Rust, the abstractions and the drivers.
+# Keep all that the user's configuration says, but turn on Rust and the drivers.
 configure_from() {
 	local new=$out/.config.new name lost
-	local needed=(NET INET NETDEVICES PCI RUST RUST_NET_{,NIC_,UDP_TUNNEL_}ABSTRACTIONS
-		RUST_E1000 RUST_UDPTUN)
+	local drivers=(RUST_E1000 RUST_IGB RUST_UDPTUN)
+	local needed=(NET INET NETDEVICES PCI RUST "${drivers[@]}")
 	local edit=("$BUILD/src/scripts/config" --file "$new" --keep-case)
 
 	mkdir -p "$out"
 	zcat --force <"$1" >"$new"
 	grep -q '^CONFIG_' "$new" || die "DEB_CONFIG=$1 is not a kernel configuration"
-	grep -qx CONFIG_RUST_E1000=y "$new" || "${edit[@]}" --module RUST_E1000
-	grep -qx CONFIG_RUST_UDPTUN=y "$new" || "${edit[@]}" --module RUST_UDPTUN
+	for name in "${drivers[@]}"; do
+		grep -qx "CONFIG_$name=y" "$new" || "${edit[@]}" --module "$name"
+	done
 	for name in "${needed[@]}"; do
 		grep -q "^CONFIG_$name=[ym]" "$new" || "${edit[@]}" --enable "$name"
 	done

@@ -9,7 +9,7 @@
 source "$(dirname "$0")/../lib.sh"
 
 STEPS=(bootstrap clone unfit boot-unfit backport install boot-live upgrade boot-upgraded break
-	rebuild remove)
+	rebuild boot-rebuilt remove)
 work=$BUILD/check-dkms
 
 boot() {
@@ -49,7 +49,8 @@ run() {
 	upgrade) stranger "Upgrading the kernel, and building a driver of one's own" upgrade ;;
 	boot-upgraded) boot --pack upgraded ;;
 	break) stranger "Making the build fail while a kernel is installed" break ;;
-	rebuild) stranger "Upgrading the package, with the older kernel's source gone" rebuild ;;
+	rebuild) stranger "Upgrading the package, with metadata kept and in the headers" rebuild ;;
+	boot-rebuilt) boot --pack rebuilt ;;
 	remove)
 		stranger "Removing the older kernel, then the packages" remove
 		rm -f "$work/disk"

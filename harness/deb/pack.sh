@@ -47,7 +47,7 @@ rust_net_dkms() {
 	cp -RL dkms drivers extmod include rust "$source"
 	mv "$source/dkms/dkms.conf" "$source"
 	mv "$source"/dkms/debian/* "$root/DEBIAN"
-	mv "$source/dkms/rust_e1000.conf" "$root$RULE"
+	mv "$source"/dkms/rust_{e1000,igb}.conf "$root${RULE%/*}"
 	rmdir "$source/dkms/debian"
 	sed -i "s/@VERSION@/$version/g" "$source/dkms.conf" "$root"/DEBIAN/*
 	# Without openssl, DKMS makes no key and signs nothing. A rust-e1000-default that has the
@@ -57,8 +57,8 @@ Depends: dkms (>= 3.2), openssl, make, rustc, rust-src, bindgen, xz-utils
 Recommends: linux-source-$series
 Conflicts: rust-e1000-default (<< 8)
 Description: safe Rust network drivers for Linux $series, built by DKMS
- The modules rust_e1000 and rust_udptun, and rust_net, the layer on which they
- and drivers of your own stand. rust_e1000 takes no card unless asked.
+ The modules rust_e1000, rust_igb and rust_udptun, and rust_net, the layer on
+ which they and drivers of your own stand. None takes a card unless asked.
 END
 }
 

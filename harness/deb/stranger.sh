@@ -9,7 +9,7 @@ export DEBIAN_FRONTEND=noninteractive
 cd /root
 
 PACKAGES=/root/.cache/rust-net/build/dkms
-MODULES=(rust_net rust_e1000 rust_udptun)
+MODULES=(rust_net rust_e1000 rust_igb rust_udptun)
 
 # succeeds COMMAND...: a command of the package manager must succeed, and leave nothing half done.
 succeeds() {
@@ -44,6 +44,20 @@ has_signed_modules() {
 
 has_no_modules() {
 	[[ -z $(find "/lib/modules/$1/" -name 'rust_*') ]]
+}
+
+# in_initramfs RELEASE MODULE
+in_initramfs() {
+	lsinitramfs "/boot/initrd.img-$1" | grep "/$2\.ko"
+}
+
+build_own_driver() {
+	rm -rf /tmp/driver
+	install -d -o nobody /tmp/driver
+	cp clone/samples/rust/rust_netdev.rs /tmp/driver
+	echo "obj-m := rust_netdev.o" >/tmp/driver/Kbuild
+	runuser -u nobody -- make -C "/var/lib/dkms/rust-net/kernel-$new-x86_64/layer" M=/tmp/driver
+	install -D -t /build/check-dkms/driver /tmp/driver/rust_netdev.ko
 }
 
 step_prepare() {
@@ -92,6 +106,7 @@ step_install() {
 	has_no_modules "$old"
 	read -r -a cure < <(grep "^  apt install .*$source_package=" /tmp/said)
 	succeeds "${cure[@]}"
+	said 0 '^rust-net: not building'
 	has_signed_modules "$old"
 }
 
@@ -111,13 +126,7 @@ step_upgrade() {
 	grep "^Autoinstall on $new succeeded for module(s) rust-net" /tmp/said
 	has_signed_modules "$old"
 	has_signed_modules "$new"
-
-	rm -rf /tmp/driver
-	install -d -o nobody /tmp/driver
-	cp clone/samples/rust/rust_netdev.rs /tmp/driver
-	echo "obj-m := rust_netdev.o" >/tmp/driver/Kbuild
-	runuser -u nobody -- make -C "/var/lib/dkms/rust-net/kernel-$new-x86_64/layer" M=/tmp/driver
-	install -D -t /build/check-dkms/driver /tmp/driver/rust_netdev.ko
+	build_own_driver
 }
 
 step_break() {
@@ -128,35 +137,49 @@ step_break() {
 	said 1 "^rust-net: the build for Linux $new failed"
 	grep 'broken on purpose' /var/lib/dkms/rust-net/*/build/make.log
 	has_no_modules "$new"
-	lsinitramfs "/boot/initrd.img-$new" | grep '/e1000\.ko'
+	in_initramfs "$new" e1000
 }
 
+# Put a kernel's metadata where a distribution that ships it would.
+ship_metadata() {
+	local headers=/lib/modules/$1/build
+
+	install -D -m 644 -t "$headers/rust" /var/lib/rust-net/"$1"/*/lib*
+	install -m 644 -t "$headers/scripts" /var/lib/rust-net/"$1"/*/target.json
+	rm -r /var/lib/rust-net/"$1"
+}
+
+# Neither kernel may need its source: the older one's is gone.
 step_rebuild() {
 	local before
 
 	find_kernels
-	before=$(stat -c '%n %y' /var/lib/rust-net/{"$old","$new"}/*/libkernel.rmeta)
+	[[ -d /lib/modules/$new/build/rust ]] || ship_metadata "$new"
+	before=$(stat -c '%n %y' /var/lib/rust-net/"$old"/*/libkernel.rmeta)
 	step_package
 	succeeds apt install $PACKAGES/*.deb
 	has_signed_modules "$old"
 	has_signed_modules "$new"
 	[[ $(stat -c '%n %y' /var/lib/rust-net/*/*/libkernel.rmeta) == "$before" ]]
-	lsinitramfs "/boot/initrd.img-$new" | grep '/rust_e1000\.ko'
+	in_initramfs "$old" rust_e1000
+	in_initramfs "$new" rust_e1000
+	build_own_driver
 }
 
 step_remove() {
 	find_kernels
-	succeeds apt remove linux-{image,headers}-"$old"
+	# With its modules, whose index DKMS does not bring up to date for a kernel that is going.
+	succeeds apt remove linux-{image,headers,modules}-"$old"
 	has_no_modules "$old"
-	[[ $(ls /var/lib/rust-net) == "$new" ]]
+	[[ ! -e /var/lib/rust-net/$old ]]
 
 	succeeds apt remove rust-e1000-default
 	grep -x 'blacklist rust_e1000' /usr/lib/modprobe.d/rust_e1000.conf
 	succeeds apt remove rust-net-dkms iproute2-udptun
 	find /boot /etc /usr /var -path /var/lib/dpkg/info -prune -o -print >/tmp/left
-	lsinitramfs "/boot/initrd.img-$new" >>/tmp/left
+	lsinitramfs /boot/initrd.img-* >>/tmp/left
 	cat /lib/modules/*/modules.dep >>/tmp/left
-	[[ -z $(sed -nE '/rust[-_](net|e1000)|udptun/p' /tmp/left) ]]
+	[[ -z $(sed -nE '/rust[-_](net|e1000|igb)|udptun/p' /tmp/left) ]]
 }
 
 "step_$1"

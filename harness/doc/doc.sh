@@ -29,6 +29,12 @@ sphinx() {
 		--sphinxdirs=rust --builddir="/build/$FLAVOUR/Documentation/output"
 }
 
+# The tunnel's guide is built alone, as the rest of Documentation/networking takes long.
+guide() {
+	in_root sphinx-build -E -W -C -D root_doc=udptun -D include_patterns=udptun.rst \
+		/build/src/Documentation/networking "/build/$FLAVOUR/Documentation/output/udptun"
+}
+
 "$CHECKOUT/harness/root/extras.sh" python3-sphinx
 "$CHECKOUT/harness/kernel/kernel.sh" -s prepare
 lock "$BUILD/src"
@@ -36,7 +42,9 @@ lock "$BUILD/src"
 [[ -d $html/rustdoc && $out/rustdoc.stamp -nt $out/rust/kernel.o ]] ||
 	step "Running rustdoc" "$out/rustdoc.log" rustdoc
 step "Running Sphinx" "$out/sphinx.log" sphinx
+step "Running Sphinx on the tunnel's guide" "$out/guide.log" guide
 in_root python3 -m doc.doc_warnings "/build/$FLAVOUR"/{rustdoc,sphinx}.log
 
 echo "The manual:    file://$html/net/index.html"
+echo "The tunnel:    file://${html%/*}/udptun/udptun.html"
 echo "The reference: file://$html/rustdoc/kernel/net/index.html"

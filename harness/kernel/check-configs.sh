@@ -15,12 +15,10 @@ source "$CHECKOUT/harness/kernel/config.sh"
 VARIANTS="
 no-net             compile  n  NET=n
 no-abstractions    compile  n  RUST_NET_ABSTRACTIONS=n
-core-only          compile  m  PCI=n INET=n RUST_NET_PORT_ABSTRACTIONS=n
-tunnel-only        compile  m  PCI=n IPV6=n RUST_NET_PORT_ABSTRACTIONS=n
+core-only          compile  m  PCI=n INET=n SAMPLE_RUST_FORWARDER=n
+tunnel-only        compile  m  PCI=n IPV6=n SAMPLE_RUST_FORWARDER=n
 no-inet/modules    link     m  INET=n
 no-inet/built-in   link     y  INET=n
-no-inet/off        link     n  INET=n
-no-ipv6/off        link     n  IPV6=n
 no-ipv6/built-in   link     y  IPV6=n
 no-ipv6/modules    link     m  IPV6=n
 ipv6/modules       link     m
@@ -43,7 +41,7 @@ settings() {
 configure() {
 	local card=$1 tunnel=$1 lost
 
-	settings "${NEEDED[@]/%/=y}" "${abstractions[@]/%/=y}" "${modules[@]/%/=$1}" >"$out/all.config"
+	settings "${NEEDED[@]/%/=y}" "${modules[@]/%/=$1}" >"$out/all.config"
 	settings RUST=y "${@:2}" >"$out/variant.config"
 	merge_config "/build/$FLAVOUR/wanted.config" /build/src/kernel/configs/tiny{-base,}.config \
 		"/build/$FLAVOUR"/{all,variant}.config || return
@@ -51,8 +49,8 @@ configure() {
 
 	[[ " $* " != *" PCI=n "* ]] || card=n
 	[[ " $* " != *" INET=n "* ]] || tunnel=n
-	lost=$(settings RUST=y RUST_E1000="$card" RUST_UDPTUN="$tunnel" SAMPLE_RUST_NETDEV="$1" "${@:2}" |
-		lost_settings "$out/.config")
+	lost=$(settings RUST=y RUST_{E1000,IGB}="$card" RUST_UDPTUN="$tunnel" SAMPLE_RUST_NETDEV="$1" \
+		"${@:2}" | lost_settings "$out/.config")
 	[[ -z $lost ]] || { echo "error: these options did not stick: $lost"; return 1; }
 }
 
@@ -91,9 +89,8 @@ done <<<"$VARIANTS"
 lock "$BUILD/src"
 "$CHECKOUT/harness/overlay/tree.sh"
 mkdir -p "$out"
-mapfile -t abstractions < <(sed -n 's/^config //p' "$CHECKOUT/Kconfig")
 mapfile -t modules < <(sed -n 's/^+config //p' "$CHECKOUT/patches/samples/rust/Kconfig.diff")
-modules+=(RUST_E1000 RUST_UDPTUN)
+modules+=(RUST_E1000 RUST_IGB RUST_UDPTUN)
 
 for line in "${plan[@]}"; do
 	read -r -a words <<<"$line"

@@ -18,8 +18,9 @@ fi
 rm -rf $userland
 mkdir -p $userland/opt/linux
 cd /build/src
-cp -al --parents -t $userland/opt/linux Documentation/{netlink,rust/net} tools/net/ynl \
-	tools/testing/selftests/{kselftest,drivers/net,net/lib,net/lib.sh,net/netdevice.sh}
+cp -al --parents -t $userland/opt/linux Documentation/{netlink,networking/udptun.rst} \
+	Documentation/rust/net tools/net/ynl tools/testing/selftests/{kselftest,drivers/net} \
+	tools/testing/selftests/net/{lib,lib.sh,netdevice.sh,rust_udptun,udp_tunnel_nat.py}
 
 make -s -f /checkout/harness/kernel/helpers.mk O=/build/helpers CC="$cc"
 cp -alT /build/helpers $userland/opt/linux/tools/testing/selftests

@@ -17,6 +17,8 @@ KERNEL = "rust/kernel"
 # Each other module of `net` is a block.
 FRAMEWORKS = ("lower", "nic", "port", "rtnl", "udp_tunnel")
 FRAMEWORK_OPTION = re.compile(rf"CONFIG_RUST_NET_({'|'.join(FRAMEWORKS).upper()})_\w+")
+# How the root of a driver takes a neighbouring folder as one of its modules.
+SHARED_MODULE = re.compile(r'#\[path = "\.\./(\w+)/mod\.rs"\]\s*mod (\w+);')
 
 
 def level(module: Path) -> int:
@@ -36,6 +38,12 @@ def crates(sources: dict[str, str]) -> dict[str, dict[Path, str]]:
         elif roots:
             module = file.relative_to(roots[-1]).with_suffix("").parts
             found[str(roots[-1])][() if module == (roots[-1].name,) else module] = name
+    for top, files in found.items():
+        for folder, child in SHARED_MODULE.findall(sources[files[()]] if () in files else ""):
+            shared = PurePath(top).parent / folder
+            for file in map(PurePath, sources):
+                if shared in file.parents:
+                    files[(child, *file.relative_to(shared).with_suffix("").parts)] = str(file)
     return {
         top: {at[:-1] if at[-1:] in (("mod",), ("lib",)) else at: n for at, n in files.items()}
         for top, files in found.items()

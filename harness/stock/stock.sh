@@ -6,7 +6,8 @@
 # shellcheck source=harness/lib.sh
 source "$(dirname "$0")/../lib.sh"
 
-DRIVERS="rust_e1000 rust_forwarder rust_udptun rust_netdev rust_present80 rust_tag rust_vxlan"
+DRIVERS="rust_e1000 rust_igb rust_udptun rust_forwarder"
+DRIVERS+=" rust_netdev rust_present80 rust_tag rust_vxlan"
 out=$BUILD/stock
 
 # Debian's kernel is of the release whose source we have, since the metadata is made from that.

@@ -6,16 +6,16 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from guest import DMA_MODES, memory_size
+from guest import DMA_MODES, NICS, memory_size
 from overlay import CHECKOUT
 
-SELFTESTS = CHECKOUT / "tools/testing/selftests/drivers/net"
-# "make stress" runs these guests, and "make test" only if it is given names.
-SLOW_GUESTS = ("data", "reboot", "upstream", "e1000-82544gc", "e1000-82545em")
+SELFTESTS = CHECKOUT / "tools/testing/selftests"
+# For the tests of our fixes to the kernel, which say nothing of this harness.
+SHARED_GUESTS = {"net": "rust_udptun"}
 
 
 @dataclass
@@ -35,9 +35,29 @@ class Selection:
                 cases.append(case)
         return cases
 
+    def arguments(self, name: str, usual: Iterable[str] = ()) -> list[str] | None:
+        """Return a selected program's arguments: for the cases named, or else the usual ones."""
+        if not (cases := self.match(name)):
+            return None
+        return [word for case in (cases if all(cases) else usual) for word in ("-t", case)]
+
+
+def folders(pattern: str) -> list[Path]:
+    """List our folders of selftests whose names match, wherever they are."""
+    ours = [*SELFTESTS.rglob("rust_*/"), *SELFTESTS.glob("net/")]
+    return sorted((one for one in ours if fnmatchcase(one.name, pattern)), key=lambda one: one.name)
+
+
+def path_of(program: str) -> Path:
+    """Find the file of a program that is named FOLDER/PROGRAM."""
+    folder, _, name = program.partition("/")
+    return folders(folder)[0] / name
+
 
 def programs(directory: Path) -> list[str]:
-    """Ask a selftest directory's Makefile for its TEST_PROGS."""
+    """Ask a selftest directory's Makefile for its TEST_PROGS, or list ours in the kernel's."""
+    if not (directory / "Makefile").exists():
+        return sorted(path.name for path in directory.glob("*.py"))
     text = re.sub(r"(?m)^include .*", "", (directory / "Makefile").read_text())
     return subprocess.check_output(
         ["make", "-s", "-f", "-", "test-progs"],
@@ -48,20 +68,19 @@ def programs(directory: Path) -> list[str]:
 
 
 def chosen(
-    selection: Selection, directories: str = "rust_*", prefix: str = ""
+    selection: Selection, directories: str = "*", prefix: str = ""
 ) -> Iterator[tuple[str, list[str]]]:
     """Yield the name and the arguments of each program that is selected as prefix + name."""
-    for directory in sorted(SELFTESTS.glob(directories)):
+    for directory in folders(directories):
         for program in programs(directory):
             name = f"{directory.name}/{program}"
-            if cases := selection.match(prefix + name):
-                args = [word for case in cases for word in ("-t", case)] if all(cases) else []
+            if (args := selection.arguments(prefix + name)) is not None:
                 yield name, args
 
 
 def marks(program: str, key: str) -> list[str]:
     """List the values of a program's lines "# KEY: VALUE", which say how it wants to be run."""
-    text = (SELFTESTS / program).read_text()
+    text = path_of(program).read_text()
     return re.findall(rf"(?m)^# {key}:[ \t]*(\S.*?)\s*$", text)
 
 
@@ -73,6 +92,17 @@ class Machine:
     memory: str = ""
     dma: str = ""
     append: str = ""
+
+    @property
+    def nic(self) -> str:
+        """The model of the cards, if the name is one or ends in a dot and one."""
+        model = self.name.rpartition(".")[2]
+        return model if model in NICS else ""
+
+    def with_nic(self, nic: str) -> "Machine":
+        """Return the same guest with other cards."""
+        stem = self.name.removesuffix(self.nic).rstrip(".")
+        return replace(self, name=f"{stem}.{nic}" if stem else nic)
 
     @classmethod
     def asked_by(cls, program: str, name: str) -> "Machine":
@@ -92,16 +122,27 @@ def wants_steady_clock(names: Iterable[str]) -> bool:
 
 
 def plan_guests(
-    selection: Selection, directories: str = "rust_*", prefix: str = ""
+    selection: Selection,
+    directories: str = "*",
+    prefix: str = "",
+    quick: bool = False,
+    nic: str = "",
 ) -> dict[Machine, dict[str, list[str]]]:
     """Share the chosen programs, each with its arguments, among guests.
 
     Booting is slow, so a directory's programs share one guest, except that a program with a line
-    "# guests: NAME..." runs once in each guest named. A guest named for a NIC model has that model.
+    "# guests: NAME..." runs once in each guest named. With `nic`, it runs only in the first of
+    them, which then has that model.
+    A line "# slow guests: NAME..." is the same, but a quick plan leaves those guests out.
     Programs share a guest only if they ask for the same memory, DMA mode and kernel arguments.
     """
     guests: dict[Machine, dict[str, list[str]]] = {}
     for name, args in chosen(selection, directories, prefix):
-        for guest in " ".join(marks(name, "guests")).split() or [name.partition("/")[0]]:
-            guests.setdefault(Machine.asked_by(name, guest), {})[name] = args
+        usual, slow = (" ".join(marks(name, key)).split() for key in ("guests", "slow guests"))
+        if not usual and not slow:
+            folder = name.partition("/")[0]
+            usual = [SHARED_GUESTS.get(folder, folder)]
+        machines = [Machine.asked_by(name, guest) for guest in (usual if quick else usual + slow)]
+        for machine in [one.with_nic(nic) for one in machines[:1]] if nic else machines:
+            guests.setdefault(machine, {})[name] = args
     return guests

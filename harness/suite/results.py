@@ -77,7 +77,7 @@ class Transcript:
 
     def label(self, program: str) -> str:
         """Name a program in results, with the guest if that tells runs apart."""
-        telling = self.guest in NICS or program == LEAK_SCAN
+        telling = self.guest.endswith(NICS) or program == LEAK_SCAN
         notes = ", ".join(filter(None, [self.guest if telling else "", self.mode]))
         return f"{program} [{notes}]" if notes else program
 

@@ -23,14 +23,15 @@ from guest import ARM64, BUILD, DMA_MODES, NICS, NO_SHEAVES, Guest, boot
 from lint.linters import LINTERS
 
 from . import detectors, ktap, kunit, misuse, stock
+from .flavours import traits_of
 from .ktap import Result
 from .plan import (
     SELFTESTS,
-    SLOW_GUESTS,
     Machine,
     Selection,
     chosen,
     marks,
+    path_of,
     plan_guests,
     wants_steady_clock,
 )
@@ -48,6 +49,7 @@ class Suite:
     driver: str | None
     dma: str = "direct"
     seed: int = 1
+    nic: str = ""  # The one model to test, in place of those that the programs name.
     long: bool = False  # Programs do their full count, not a sample.
     counted: bool = False  # The guest counts instructions, and has no detectors.
     every_leak: bool = False  # kmemleak sees even one recent object, at a cost in time.
@@ -81,32 +83,31 @@ class Suite:
         """Check the layer's module with a driver from outside."""
         self.tally.add(ktap.check("stock/layer", stock.own_driver(PATIENCE)))
 
+    def bochs(self) -> None:
+        """Check rust_e1000 on a second model of its card."""
+        self.tally.say("booting Bochs")
+        self.tally.add(ktap.check("bochs", stock.bochs()))
+
     def guest(self, machine: Machine, commands: dict[str, list[str]]) -> None:
         """Boot a guest, run selftests in it, and scan it for leaks."""
-        name, dma = machine.name, machine.dma or self.dma
+        name, dma, traits = machine.name, machine.dma or self.dma, traits_of(self.flavour)
         if machine.dma == "iommu" and (self.flavour != "debug" or ARM64):
             for program in commands:
                 self.tally.add(Result(program, "skip", "needs the debug flavour on x86_64"))
             return
-        guest = Guest(self.flavour, name if name in NICS else NICS[0], patience=PATIENCE)
+        guest = Guest(self.flavour, machine.nic or NICS[0], patience=PATIENCE)
         # A slow host is no failure. A guest that hangs runs out of patience.
         guest.timeout = float("inf")
         guest.dma, guest.icount = dma, self.counted
         guest.steady = wants_steady_clock(commands)
-        guest.kernel_args.append(machine.append)
-        if self.flavour == "stock":
-            # The tests map the registers of a card that has a driver.
-            guest.kernel_args.append("iomem=relaxed")
-            # They also count every frame, and Debian's fq_codel drops those that wait too long.
-            guest.kernel_args.append("sysctl.net.core.default_qdisc=pfifo_fast")
+        guest.kernel_args += [machine.append, *traits.kernel_args]
         if machine.memory:
             guest.memory = machine.memory
         elif not self.long:
             # The detectors take time for each page, at boot and in every scan.
             guest.memory = "1G"
         notes = [machine.memory, "" if dma == "direct" else dma, *machine.append.split()]
-        notes += ["stock"] * (self.flavour == "stock")
-        mode = ".".join(filter(None, notes)).replace("/", "_")
+        mode = ".".join(filter(None, [*notes, traits.note])).replace("/", "_")
         lines = ["#!/bin/bash", ". /opt/harness/selftests", f"export SEED={self.seed}"]
         if self.long:
             lines.append("export STRESS=1")
@@ -117,7 +118,9 @@ class Suite:
         if name == "kunit":
             guest.kernel_args.append("kunit.enable=1")
             lines.append("load_our_modules")
-        lines += [f"run {shlex.join([program, *args])}" for program, args in commands.items()]
+        for program, args in commands.items():
+            path = str(path_of(program).relative_to(SELFTESTS))
+            lines.append(f"run {shlex.join([program, path, *args])}")
         logs = BUILD / self.flavour / "test-logs"
         logs.mkdir(exist_ok=True)
         tag = f"{name}.{mode}" if mode else name
@@ -127,7 +130,7 @@ class Suite:
         transcript = Transcript(name, [*commands], self.tally.add, mode)
         if self.long:
             transcript.comment = self.tally.say
-        if not self.counted and self.flavour != "stock":
+        if traits.leak_scan and not self.counted:
             transcript.waiting.append(LEAK_SCAN)
             lines.append(f"marked {LEAK_SCAN} scan_for_leaks")
         with tempfile.NamedTemporaryFile("w") as job, (logs / f"{tag}.out").open("w", 1) as log:
@@ -156,19 +159,24 @@ def plan_stress(
 
     A program that names STRESS has a long form, which gets a guest of its own: on the perf kernel
     and counting instructions, if it has the line "# stress: counted", or with a sharper kmemleak
-    for "# stress: every leak". Then the cards' programs run in their usual form in each DMA mode,
-    whose name selects them, unless they ask for a mode themselves.
+    for "# stress: every leak". The tunnel's slow guests follow. Then the cards' programs run in
+    their usual form in each DMA mode, whose name selects them, unless they ask for one themselves.
     """
     plan = []
     for name, args in chosen(selection):
-        if re.search(r"\bSTRESS\b", (SELFTESTS / name).read_text()):
+        if re.search(r"\bSTRESS\b", path_of(name).read_text()):
             long = replace(suite, long=True, every_leak="every leak" in marks(name, "stress"))
             if "counted" in marks(name, "stress"):
                 long = replace(long, flavour="perf", dma="direct", counted=True)
             machine = Machine.asked_by(name, name.rpartition(".")[0].replace("/", "."))
+            if suite.nic:
+                machine = machine.with_nic(suite.nic)
             plan.append((long, machine, {name: args}))
+    guests = plan_guests(selection, "rust_udptun")
+    quick = plan_guests(selection, "rust_udptun", quick=True)
+    plan += [(suite, one, guests[one]) for one in guests if one not in quick]
     for mode in "iommu", "swiotlb":
-        guests = plan_guests(selection, "rust_e1000", f"{mode}/")
+        guests = plan_guests(selection, "rust_e1000", f"{mode}/", nic=suite.nic)
         plan += [(replace(suite, dma=mode), one, guests[one]) for one in guests if not one.dma]
     return plan
 
@@ -190,11 +198,11 @@ def test_jobs(suite: Suite, selection: Selection) -> list[Callable[[], None]]:
         jobs.append(suite.harness)
     if selection.match("misuse"):
         jobs.append(lambda: suite.tally.add_many("misuse", misuse.run(suite.flavour)))
-    # Debian's kernel has no KUnit, and runs only its own choice of programs unless some are named.
-    guests = plan_guests(selection) if suite.flavour != "stock" or selection.patterns else {}
-    if not selection.patterns:
-        guests = {one: guests[one] for one in guests if one.name not in SLOW_GUESTS}
-    if suite.flavour != "stock" and selection.match("kunit"):
+    traits, named = traits_of(suite.flavour), bool(selection.patterns)
+    guests = {}
+    if named or traits.every_program:
+        guests = plan_guests(selection, quick=not named, nic=suite.nic)
+    if traits.kunit and selection.match("kunit"):
         guests[Machine("kunit")] = {}
 
     def length(machine: Machine) -> tuple[bool, int]:
@@ -220,7 +228,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--flavour", default="debug")
     parser.add_argument("--jobs", default=1, type=int, help="guests to run at once")
-    parser.add_argument("--driver", help="the driver for the e1000's tests to test")
+    parser.add_argument("--driver", help="the driver for the cards' tests to test")
+    parser.add_argument("--nic", default="", choices=NICS, help="default: as each program says")
     parser.add_argument("--dma", default="direct", choices=DMA_MODES)
     parser.add_argument("--seed", type=int, help="default: 1, or a new one with --stress")
     parser.add_argument("--stress", action="store_true")
@@ -230,11 +239,15 @@ def main() -> int:
     args = parser.parse_args()
     if args.seed is None:
         args.seed = random.getrandbits(31) if args.stress else 1
-    suite = Suite(args.flavour, args.driver, args.dma, args.seed)
+    suite = Suite(args.flavour, args.driver, args.dma, args.seed, args.nic)
     selection = Selection(args.names)
 
     jobs = (stress_jobs if args.stress else test_jobs)(suite, selection)
-    on_stock = stock_jobs(suite, selection) if args.stock else []
+    on_stock: list[Callable[[], None]] = []
+    if args.stock and not args.stress:
+        on_stock = stock_jobs(suite, selection)
+    elif args.stock and selection.match("bochs"):
+        on_stock = [suite.bochs]
     # They are quick, and fill the gaps at the end.
     jobs += on_stock
     if unknown := set(args.names) - selection.used:

@@ -16,8 +16,8 @@ need_guest
 read -r -a names <<<"${1-}"
 # A guest spends a third of its time waiting for a link or a timer.
 options=(--flavour "$FLAVOUR" --jobs "${JOBS:-$(($(nproc) + 1))}" --dma "${DMA:-direct}"
-	${DRIVER:+--driver "$DRIVER"} ${SEED:+--seed "$SEED"} "${@:2}")
-if [[ -z ${2-} && ${chosen:-stock} == stock ]] && has_stock; then
+	${DRIVER:+--driver "$DRIVER"} ${NIC:+--nic "$NIC"} ${SEED:+--seed "$SEED"} "${@:2}")
+if [[ ${chosen:-stock} == stock ]] && has_stock; then
 	options+=(--stock)
 fi
 
@@ -32,5 +32,9 @@ others=$(in_root python3 -m suite.run "${options[@]}" --other-flavours -- "${nam
 for flavour in $others; do
 	build "$flavour"
 done
+# Under stress, only Bochs boots Debian's kernel.
+[[ -z ${2-} || "$FLAVOUR $others" != *stock* ]] ||
+	"$CHECKOUT/harness/root/extras.sh" bochs bochs-term bochsbios vgabios isolinux \
+		syslinux-common xorriso
 [[ -z ${2-} || $FLAVOUR != debug ]] || "$CHECKOUT/harness/suite/planted/build.sh"
 in_root python3 -m suite.run "${options[@]}" -- "${names[@]}"

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """`make patches`: the cutter on small files, and the real series. judging.py runs these."""
 
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -130,3 +131,6 @@ def test_the_series_give_the_tree_that_we_test():
                 assert f"\nFrom: {NAME} <{ADDRESS}>\n" in message, patch
                 assert "Signed-off-by" not in message, patch
         assert not any("*** " in cover.read_text() for cover in Path(out).glob("*/0000-*"))
+        sent = "".join(mail.read_text() for mail in Path(out).glob("*/*.patch"))
+        samples = re.findall(r"(?m)^\+\+\+ b/samples/rust/(.*\.rs)$", sent)
+        assert samples == ["rust_netdev.rs"], samples

@@ -44,7 +44,7 @@ class System:
         self.add_tool("bindgen", "echo bindgen 0.71.1")
         self.add_tool("make", MAKE)
         self.add_tool("dkms", 'echo "$*" >>"$DPKG_ROOT/dkms.log"')
-        self.add_tool("dpkg-trigger", 'echo "$*" >>"$DPKG_ROOT/trigger.log"')
+        self.add_tool("update-initramfs", 'echo "$*" >>"$DPKG_ROOT/initramfs.log"')
 
     def write(self, name, text=""):
         path = self.root / name
@@ -71,6 +71,7 @@ class System:
         lines = (f"CONFIG_{name}={value}\n" for name, value in (OPTIONS | changes).items() if value)
         self.write(f"{headers}/include/config/auto.conf", "".join(lines))
         self.write(f"boot/vmlinuz-{release}")
+        self.write(f"boot/initrd.img-{release}")
         self.add_package(f"linux-headers-{release}", VERSION)
         return self.root / headers
 
@@ -216,19 +217,30 @@ def test_dkms_conf_skips_a_kernel_that_does_not_fit():
 
 def test_catching_up_builds_what_fits_and_explains_the_rest():
     with system() as s:
-        s.add_kernel("6.12.1")
-        assert s.catch_up() == s.refusal("6.12.1")
+        s.add_kernel("99.1.1")
+        assert s.catch_up() == s.refusal("99.1.1")
         assert [line for line in s.log("dkms") if "install" in line] == [
             f"install rust-net/1 -k {RELEASE}"
         ]
-        assert s.log("trigger") == ["--no-await update-initramfs"]
+        assert s.log("initramfs") == [f"-u -k {RELEASE}"]
+
+
+def test_catching_up_is_silent_about_a_spare_kernel():
+    with system() as s:
+        s.add_kernel("6.12.1")
+        assert "6.12.1" not in s.catch_up()
+        s.add_tool("uname", "echo 6.12.1")
+        assert s.refusal("6.12.1") in s.catch_up()
+        s.add_tool("uname", "echo 6.1.1")
+        (s.root / f"boot/vmlinuz-{RELEASE}").unlink()
+        assert s.catch_up() == s.refusal("6.12.1")
 
 
 def test_catching_up_survives_a_failed_build():
     with system() as s:
         s.add_tool("dkms", '[ "$1" = status ]')
         assert f"run: dkms install rust-net/1 -k {RELEASE}" in s.catch_up()
-        assert not s.log("trigger")
+        assert not s.log("initramfs")
 
 
 def test_catching_up_leaves_alone_what_is_built_or_switched_off():
@@ -237,7 +249,7 @@ def test_catching_up_leaves_alone_what_is_built_or_switched_off():
         assert not s.catch_up() and not s.log("dkms")
         (s.root / "etc/dkms/no-autoinstall").unlink()
         s.add_tool("dkms", f'[ "$1" = status ] && echo "rust-net/1, {RELEASE}, x86_64: built"')
-        assert not s.catch_up() and not s.log("trigger")
+        assert not s.catch_up() and not s.log("initramfs")
 
 
 def test_metadata_goes_with_its_kernel():

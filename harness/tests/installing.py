@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
-from deb.boot import recipes
+from deb.boot import PAGES, recipes
 from lint.linters import SOURCE
 from overlay import CHECKOUT, contents, install
 from overlay.lay import lay
@@ -126,7 +126,7 @@ def test_the_manual_has_each_recipe_that_check_deb_follows():
     uses = re.findall(r"(?m)^\t(?:follow|save) (.*)", (CHECKOUT / "harness/deb/guest").read_text())
     assert uses
     for page, pattern, *file in map(shlex.split, uses):
-        text = (CHECKOUT / f"Documentation/rust/net/{page}.rst").read_text()
+        text = (CHECKOUT / f"Documentation/{PAGES[page]}/{page}.rst").read_text()
         found = [block for block in recipes(text) if re.search(f"(?m){pattern}", block)]
         assert len(found) == 1, f"{page}.rst has {len(found)} blocks that match {pattern}"
         assert all(f"``{name}``" in text for name in file), f"{page}.rst does not name {file}"

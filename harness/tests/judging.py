@@ -191,14 +191,14 @@ def test_selection():
     assert "typo" not in selection.used
 
 
-def planned(**programs):
+def planned(quick=False, nic="", **programs):
     with tempfile.TemporaryDirectory() as name, mock.patch.object(plan, "SELFTESTS", Path(name)):
         directory = Path(name, "rust_x")
         directory.mkdir()
         (directory / "Makefile").write_text(f"TEST_PROGS := {' '.join(programs)}")
         for program, text in programs.items():
             (directory / program).write_text(text)
-        guests = plan.plan_guests(plan.Selection([]))
+        guests = plan.plan_guests(plan.Selection([]), quick=quick, nic=nic)
     return {machine: "".join(name[-1] for name in names) for machine, names in guests.items()}
 
 
@@ -213,6 +213,20 @@ def test_marks_ask_for_a_guest():
         plan.Machine("rust_x", memory="6G"): "bc",
         plan.Machine("e1000", dma="swiotlb", append="x=1 y"): "d",
     }
+
+
+def test_quick_plan_leaves_out_slow_guests():
+    programs = {"a": "# guests: x\n# slow guests: y z\n", "b": "# slow guests: y\n"}
+    x, y, z = map(plan.Machine, "xyz")
+    assert planned(**programs) == {x: "a", y: "ab", z: "a"}
+    assert planned(quick=True, **programs) == {x: "a"}
+
+
+def test_chosen_card_replaces_those_named():
+    programs = {"a": "# guests: e1000 igb\n", "b": "# guests: x x.e1000\n", "c": ""}
+    assert [one.nic for one in planned(**programs)] == ["e1000", "igb", "", "e1000", ""]
+    names = {one.name: names for one, names in planned(nic="igb", **programs).items()}
+    assert names == {"igb": "a", "x.igb": "b", "rust_x.igb": "c"}
 
 
 def test_bad_marks_are_refused():
@@ -238,10 +252,12 @@ def test_slow_guests_are_left_to_stress_unless_named():
         arguments = [argument for job in jobs for argument in getattr(job, "args", ())]
         return {one.name for one in arguments if isinstance(one, plan.Machine)}
 
-    slow = set(plan.SLOW_GUESTS)
+    slow = {"data.e1000", "reboot", "upstream.igb", "xsk.igb", "e1000-82544gc", "e1000-82545em"}
     stressed = run.plan_stress(run.Suite("debug", None), plan.Selection([]))
-    assert "e1000" in tested() and not slow & tested()
-    assert slow <= tested("rust_e1000") and slow <= {one.name for _, one, _ in stressed}
+    slow |= {"sites"}
+    assert {"e1000", "rust_udptun"} <= tested() and not slow & tested()
+    assert slow <= tested("rust_e1000", "rust_udptun")
+    assert slow <= {one.name for _, one, _ in stressed}
 
 
 def test_stress_plan():
@@ -251,7 +267,7 @@ def test_stress_plan():
 
     assert stressed("rust_e1000/races.py") == [("debug", "direct", True, "rust_e1000/races.py")]
     assert stressed("rust_udptun/scale.py") == [("perf", "direct", True, "rust_udptun/scale.py")]
-    assert stressed("iommu/*/data.py") == [("debug", "iommu", False, "rust_e1000/data.py")]
+    assert stressed("iommu/*/data.py") == [("debug", "iommu", False, "rust_e1000/data.py")] * 2
     assert stressed("rust_e1000/data.py") == []
     assert {dma for _, dma, *_ in stressed()} == set(guest.DMA_MODES)
 

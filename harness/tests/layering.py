@@ -56,6 +56,17 @@ def test_a_long_cycle_is_shown_whole():
     assert found.count("a cycle") == 1 and found.count(" uses ") == 3
 
 
+def test_a_shared_folder_is_a_module_of_the_driver():
+    def with_shared(text):
+        root = '#[path = "../shared/mod.rs"]\nmod common; use crate::a::A;'
+        sources = {"drivers/d/d.rs": root, "drivers/d/a.rs": "use crate::common::x::X; struct A;"}
+        sources |= {"drivers/shared/mod.rs": "mod x;", "drivers/shared/x.rs": f"struct X; {text}"}
+        return "\n".join(imports.problems(sources))
+
+    assert not with_shared("")
+    assert "drivers/shared/x.rs uses a: A" in with_shared("use crate::a::A;")
+
+
 def test_a_cycle_between_folders_is_found():
     assert "a cycle" in in_driver(a="", a__x="use crate::b::B;", b="", b__y="use crate::a::A;")
 

@@ -7,7 +7,7 @@ import tempfile
 from math import isclose
 from pathlib import Path
 
-from bench import Failed, cases, frames, rows, run
+from bench import Failed, cases, frames, profiles, rows, run
 from bench.ends import Shell
 from bench.stats import Ratio, ratio
 
@@ -66,7 +66,7 @@ def test_the_far_end_is_taken_out_of_a_stream():
         ]
     )
     results.derive_near_end("send", "receive")
-    figure = results.compare(rows.Row("", "send", "near_rx_plus_tx"))
+    figure = results.compare(rows.Row("", "send", "near_instructions"))
     assert (figure.ours, figure.theirs) == (7, 10)
 
 
@@ -76,8 +76,35 @@ def test_an_unavailable_case_has_no_figure():
     assert (figure.ratio, figure.note) == (None, "no XDP")
 
 
-def test_even_a_quick_run_measures_the_whole_summary():
-    assert {row.case for row in rows.SUMMARY} <= set(cases.CASES) - set(cases.select(cases.EXTRAS))
+def test_even_a_quick_run_measures_all_of_the_summary_but_the_hub_and_the_queues():
+    quick = set(cases.CASES) - set(cases.select(cases.EXTRAS))
+    left_out = {row.case.split("/")[1] for row in rows.SUMMARY if row.case not in quick}
+    assert left_out == {"hub", "queues"}
+
+
+def test_only_cs_own_instructions_include_the_far_end():
+    values = {"rust": {"instructions": 18, "own": 1}, "c": {"instructions": 20, "own": 4}}
+    results = rows.Results(
+        [{"case": "rr", "subject": name, "round": 0, "values": v} for name, v in values.items()]
+    )
+    results.derive_near_end("rr")
+    figure = results.compare(rows.Row("", "rr", "near_instructions"))
+    assert (figure.ours, figure.theirs, figure.own, figure.free()) == (8, 10, (1, 2), 0.8)
+
+
+def test_a_block_counts_for_the_function_that_it_is_in():
+    symbols = profiles.Symbols(
+        "f000 T stack\nf100 d data\n10000 t poll\t[rust_igb]\n10400 t fill\t[rust_igb]\n"
+        "20000 t igb_poll\t[igb]\n"
+    )
+    blocks = {0: 1, 0xF200: 2, 0x10000: 3, 0x103FF: 4, 0x10500: 5, 0x18000: 6}
+    assert symbols.functions(blocks) == {
+        "[user] programs": 1,
+        "[kernel] stack": 2,
+        "[rust_igb] poll": 7,
+        "[rust_igb] fill": 5,
+        "[freed] programs": 6,
+    }
 
 
 def test_cases_are_chosen_by_whole_parts():

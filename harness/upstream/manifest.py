@@ -30,7 +30,7 @@ class Patch:
 
 @dataclass
 class Series:
-    """One thread of mail."""
+    """One thread of mail. With no To: it is made and checked, but is not for sending."""
 
     name: str
     headers: dict[str, str]
@@ -74,8 +74,8 @@ def parse(name: str, text: str) -> Series:
         mail.body = mail.body.strip()
         if not mail.body:
             raise Problem(f"{mail.where}: the message has no body")
-    if not {"Prefix", "To"} <= headers.keys():
-        raise Problem(f"series/{name}.txt needs a Prefix: and a To: line")
+    if "Prefix" not in headers:
+        raise Problem(f"series/{name}.txt needs a Prefix: line")
     if not 1 <= len(patches) <= MAX_PATCHES:
         raise Problem(f"series/{name}.txt has {len(patches)} patches, not 1 to {MAX_PATCHES}")
     has_cover = len(patches) > 1

@@ -58,8 +58,9 @@ class Project:
             repository = Repository(Path(sender), name, address)
             repository.commit(self.trees, ["Base", *messages])
             for series in all_series:
-                self.mails[series.name] = format_series(
-                    repository, series, len(self.patches()), closing, out / series.name
+                folder = series.name if "To" in series.headers else f"unsent/{series.name}"
+                self.mails[folder] = format_series(
+                    repository, series, len(self.patches()), closing, out / folder
                 )
             received = Repository(Path(receiver), name, address).apply(self.base, self.patches())
         if any(FILLER in mail.read_text() for mail in self.patches()):

@@ -4,6 +4,7 @@
 #define COMPAT_UTILS_H
 
 #include <stdbool.h>
+#include <string.h>
 #include <arpa/inet.h>
 #include <linux/rtnetlink.h>
 
@@ -38,6 +39,15 @@ int addattr32(struct nlmsghdr *n, int maxlen, int type, __u32 value);
 #define rta_getattr_u8(rta)	(*(const __u8 *)RTA_DATA(rta))
 #define rta_getattr_u32(rta)	(*(const __u32 *)RTA_DATA(rta))
 #define rta_getattr_be16(rta)	ntohs(*(const __be16 *)RTA_DATA(rta))
+#define rta_getattr_be32(rta)	ntohl(*(const __be32 *)RTA_DATA(rta))
+
+static inline __u64 rta_getattr_u64(const struct rtattr *rta)
+{
+	__u64 value;
+
+	memcpy(&value, RTA_DATA(rta), sizeof(value));
+	return value;
+}
 
 /* Output */
 
@@ -52,6 +62,8 @@ int print_color_string(enum output_type to, enum color_attr color, const char *k
 		       const char *format, const char *value);
 int print_color_uint(enum output_type to, enum color_attr color, const char *key,
 		     const char *format, unsigned int value);
+int print_color_lluint(enum output_type to, enum color_attr color, const char *key,
+		       const char *format, unsigned long long value);
 int print_color_0xhex(enum output_type to, enum color_attr color, const char *key,
 		      const char *format, unsigned long long value);
 int print_color_bool(enum output_type to, enum color_attr color, const char *key,
@@ -59,6 +71,7 @@ int print_color_bool(enum output_type to, enum color_attr color, const char *key
 
 #define print_string(to, ...)	print_color_string(to, COLOR_NONE, __VA_ARGS__)
 #define print_uint(to, ...)	print_color_uint(to, COLOR_NONE, __VA_ARGS__)
+#define print_lluint(to, ...)	print_color_lluint(to, COLOR_NONE, __VA_ARGS__)
 #define print_0xhex(to, ...)	print_color_0xhex(to, COLOR_NONE, __VA_ARGS__)
 #define print_bool(to, ...)	print_color_bool(to, COLOR_NONE, __VA_ARGS__)
 

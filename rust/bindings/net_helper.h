@@ -16,6 +16,7 @@
 #include <linux/kthread.h>
 #include <linux/netdevice.h>
 #include <linux/pci.h>
+#include <linux/rhashtable.h>
 #include <linux/rtnetlink.h>
 #include <linux/skbuff.h>
 #include <linux/swiotlb.h>
@@ -32,7 +33,9 @@
 #include <net/rtnetlink.h>
 #include <net/udp_tunnel.h>
 #include <net/xdp.h>
+#include <net/xdp_sock_drv.h>
 
 const unsigned int RUST_CONST_HELPER_PP_FLAG_DMA_MAP = PP_FLAG_DMA_MAP;
 const unsigned int RUST_CONST_HELPER_PP_FLAG_DMA_SYNC_DEV = PP_FLAG_DMA_SYNC_DEV;
+const unsigned long RUST_CONST_HELPER_QUEUE_STATE_FROZEN = QUEUE_STATE_FROZEN;
 const pci_power_t RUST_CONST_HELPER_PCI_D3hot = PCI_D3hot;

@@ -37,6 +37,11 @@ __rust_helper int rust_helper_dma_mapping_error(struct device *dev,
 	return dma_mapping_error(dev, addr);
 }
 
+__rust_helper bool rust_helper_dma_dev_need_sync(const struct device *dev)
+{
+	return dma_dev_need_sync(dev);
+}
+
 __rust_helper void
 rust_helper_dma_sync_single_for_device(struct device *dev, dma_addr_t addr,
 				       size_t size, enum dma_data_direction dir)

@@ -12,68 +12,63 @@ mod board;
 mod chip;
 mod diag;
 mod eeprom;
-mod filter;
 mod led;
 mod link;
-mod pause;
 mod phy;
 mod queues;
 mod stats;
 mod wake;
 
 use kernel::{
-    device::Bound,
     io::{
-        register::{
-            Register,
-            RegisterArray, //
-        },
+        register::Register,
         Io, //
     },
+    net::nic::PciDevice,
     pci,
     prelude::*,
     sync::atomic::{
         Atomic,
-        AtomicFlag, //
+        AtomicFlag,
+        Relaxed, //
     },
     time::{
         delay::fsleep,
         Delta, //
-    }, //
+    },
+    uapi::MII_STAT1000, //
 };
 
-use crate::regs;
+use crate::{
+    intel::{
+        counters::{
+            Counter,
+            Totals, //
+        },
+        mac::{
+            self,
+            sleep_ms,
+            Bar,
+            VLAN_ETHERTYPE, //
+        },
+        pause,
+        Port, //
+    },
+    regs, //
+};
 
 pub(crate) use self::{
     chip::{
         Chip,
         Family,
-        FCS_LEN,
         MAX_FRAME,
         PCI_TABLE,
         STANDARD_FRAME, //
     },
     diag::DUMP_WORDS,
-    filter::Filters,
-    link::{
-        Link,
-        LinkConfig,
-        Speed, //
-    },
-    pause::Pause,
-    queues::{
-        Ring,
-        RxConfig, //
-    },
-    stats::Counter,
+    queues::RxConfig,
     wake::Wake, //
 };
-
-/// The memory BAR.
-pub(crate) type Bar<'bound> = pci::Bar<'bound, { regs::SIZE }>;
-
-/// The EtherType of an IEEE 802.1Q tag.
-const VLAN_ETHERTYPE: u32 = 0x8100;
 
 /// The registers that drive the LEDs, as a reset leaves them.
 #[derive(Default)]
@@ -84,7 +79,7 @@ struct LedDefaults {
 
 /// The totals since probe.
 struct Stats {
-    mac: [Atomic<u64>; regs::COUNTERS::SIZE],
+    mac: Totals,
     phy_idle_errors: Atomic<u32>,
     phy_rx_errors: Atomic<u32>,
     /// Two of the totals as the previous [`Hw::watch`] saw them.
@@ -95,7 +90,7 @@ struct Stats {
 impl Stats {
     fn new() -> Self {
         Self {
-            mac: [const { Atomic::new(0) }; regs::COUNTERS::SIZE],
+            mac: Totals::new(),
             phy_idle_errors: Atomic::new(0),
             phy_rx_errors: Atomic::new(0),
             seen_frames: Atomic::new(0),
@@ -106,7 +101,7 @@ impl Stats {
 
 /// One port of an 8254x controller.
 pub(crate) struct Hw<'bound> {
-    pdev: &'bound pci::Device<Bound>,
+    pdev: &'bound PciDevice,
     bar: Bar<'bound>,
     /// The I/O BAR, on the parts that are reset through it.
     ports: Option<pci::IoPortBar<'bound>>,
@@ -125,11 +120,11 @@ impl<'bound> Hw<'bound> {
     /// Takes over the device and leaves it reset, with interrupts masked and DMA stopped.
     ///
     /// Memory decoding must be on, and I/O decoding too if [`Chip::needs_io_ports`].
-    pub(crate) fn new(pdev: &'bound pci::Device<Bound>, chip: Chip) -> Result<Self> {
+    pub(crate) fn new(pdev: &'bound PciDevice, chip: Chip) -> Result<Self> {
         let bar: Bar<'bound> = pdev.iomap_region_sized(0, c"rust_e1000")?;
         let ports = chip
             .needs_io_ports()
-            .then(|| pci::IoPortBar::request(pdev, c"rust_e1000"))
+            .then(|| pdev.request_io_ports(c"rust_e1000"))
             .transpose()?;
 
         let straps = bar.read(regs::STATUS);
@@ -167,18 +162,6 @@ impl<'bound> Hw<'bound> {
         Ok(hw)
     }
 
-    /// Returns the registers.
-    #[inline]
-    pub(crate) fn bar(&self) -> &Bar<'bound> {
-        &self.bar
-    }
-
-    /// Returns the PCI function.
-    #[inline]
-    pub(crate) fn pdev(&self) -> &'bound pci::Device<Bound> {
-        self.pdev
-    }
-
     /// Returns the controller's family.
     #[inline]
     pub(crate) fn family(&self) -> Family {
@@ -191,31 +174,10 @@ impl<'bound> Hw<'bound> {
         self.straps.pcix_mode()
     }
 
-    /// Completes posted writes and checks that the device is still there. Does not sleep.
-    pub(crate) fn flush(&self) -> Result {
-        self.status().map(drop)
-    }
-
-    fn status(&self) -> Result<regs::STATUS> {
-        let status = self.bar.read(regs::STATUS);
-        if status.into_raw() == u32::MAX {
-            return Err(ENODEV);
-        }
-        Ok(status)
-    }
-
-    /// Masks all interrupts and stops both DMA engines.
-    ///
-    /// The rings may be freed afterwards, also if the device has gone.
-    pub(crate) fn quiesce(&self) {
-        self.bar.write_reg(regs::IMC::from_raw(u32::MAX));
-        self.bar.write_reg(regs::RCTL::zeroed());
-        self.bar.write_reg(regs::TCTL::zeroed().with_psp(true));
-
-        // Nothing signals the end of the transfers under way, so give them ample time.
-        if self.flush().is_ok() {
-            sleep_ms(10);
-        }
+    /// Returns whether the exact filters beyond the station's work. VMware's 82545EM lacks them.
+    pub(crate) fn filters_unicast(&self) -> bool {
+        const VMWARE: u16 = 0x15ad;
+        self.pdev.device_id() != 0x100f || self.pdev.subsystem_vendor_id() != VMWARE
     }
 
     /// Quiesces and resets the MAC, with its packet buffer laid out for frames of `max_frame`
@@ -223,7 +185,7 @@ impl<'bound> Hw<'bound> {
     ///
     /// The counters keep their totals. Link, filters, rings and wake-up need setting up again.
     pub(crate) fn reset(&self, max_frame: u32) -> Result {
-        self.quiesce();
+        mac::quiesce(&self.bar);
         self.update_counters()?;
 
         let max_frame = max_frame.min(MAX_FRAME);
@@ -236,7 +198,12 @@ impl<'bound> Hw<'bound> {
         self.disarm_wake();
         self.bar.write_reg(regs::VET::from_raw(VLAN_ETHERTYPE));
         self.bar.write_reg(regs::AIT::zeroed());
-        self.setup_pause_frames(u32::from(rx_kib) * 1024, max_frame)?;
+
+        // Ask for a pause while a frame and a tenth of the buffer still fit, and call it off as
+        // soon as the buffer drains. The marks are multiples of eight.
+        let rx_buffer = u32::from(rx_kib) * 1024;
+        let high = (rx_buffer * 9 / 10).min(rx_buffer - max_frame) & !7;
+        pause::setup_frames(&self.bar, high, high - 8)?;
 
         if self.family().has_management() {
             // Otherwise ARP requests go to the management controller and never reach the host.
@@ -248,8 +215,8 @@ impl<'bound> Hw<'bound> {
 
         // Before revision 3, longer read bursts fail, yet some firmware allows them (C:
         // `e1000_init_hw()`).
-        if self.is_pcix() && !self.family().is_rev3() && pci::pcix::max_read(self.pdev)? > 2048 {
-            pci::pcix::set_max_read(self.pdev, 2048)?;
+        if self.is_pcix() && !self.family().is_rev3() {
+            self.pdev.limit_pcix_reads(2048)?;
         }
 
         self.flush()
@@ -279,14 +246,43 @@ impl<'bound> Hw<'bound> {
     }
 }
 
+impl Port for Hw<'_> {
+    #[inline]
+    fn pdev(&self) -> &PciDevice {
+        self.pdev
+    }
+
+    #[inline]
+    fn bar(&self) -> &Bar<'_> {
+        &self.bar
+    }
+
+    #[inline]
+    fn totals(&self) -> &Totals {
+        &self.stats.mac
+    }
+
+    fn has_counter(&self, counter: Counter) -> bool {
+        self.family().has_management()
+            || !matches!(counter, Counter::MGTPRC | Counter::MGTPDC | Counter::MGTPTC)
+    }
+
+    fn is_crossed(&self) -> Result<bool> {
+        self.phy_has_crossed()
+    }
+
+    /// Also keeps the count of idle errors, for the register dump.
+    fn read_gigabit_status(&self) -> Result<u32> {
+        let status = self.read_phy(MII_STAT1000)?;
+        self.stats.phy_idle_errors.add(status & 0xff, Relaxed);
+        Ok(status)
+    }
+}
+
 impl Drop for Hw<'_> {
     fn drop(&mut self) {
         // The next driver, or the firmware, expects a PHY that is powered and negotiates.
         // A failure means that the device has gone.
         let _ = self.hard_reset_phy();
     }
-}
-
-fn sleep_ms(ms: i64) {
-    fsleep(Delta::from_millis(ms));
 }

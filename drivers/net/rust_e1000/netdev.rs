@@ -15,9 +15,9 @@ use kernel::{
             LinkStats,
             Setup, //
         },
-        ethtool::MessageLevel,
         nic::{
             self,
+            Channels,
             Control,
             Interrupt,
             Layout,
@@ -26,7 +26,8 @@ use kernel::{
             RxQueue,
             RxStatus,
             TxDescWriter,
-            TxQueue, //
+            TxQueue,
+            Vector, //
         },
         skb::{
             DropReason,
@@ -39,31 +40,38 @@ use kernel::{
 };
 
 use crate::{
+    dialogue::{
+        Dialogue,
+        Poll,
+        TX_TIMER_USECS, //
+    },
     hw::{
         self,
-        Counter,
-        Filters,
         Hw,
-        Link,
-        LinkConfig,
         RxConfig,
         Wake, //
     },
-    interrupts::Interrupts,
-    moderation::{
+    intel::{
         self,
-        Dialogue,
-        Poll, //
+        interrupts::Interrupts,
+        mac::{
+            self,
+            FRAME_OVERHEAD, //
+        },
+        moderation,
+        netdev::{
+            self as common,
+            Common,
+            DEFAULT_RING_LEN, //
+        },
+        Port, //
     },
     regs,
     rx,
     tx, //
 };
 
-/// The Ethernet header and the frame check sequence, which an MTU does not count.
-const FRAME_OVERHEAD: u32 = 14 + hw::FCS_LEN;
 const MIN_MTU: u32 = 46;
-const DEFAULT_RING_LEN: u32 = 256;
 
 /// One port.
 pub(crate) struct E1000<'bound> {
@@ -74,17 +82,11 @@ pub(crate) struct E1000<'bound> {
     transmitter: tx::Transmitter,
 }
 
-/// What the user has asked for, and what came of it.
+/// What the user has asked for.
 pub(crate) struct Settings {
+    pub(crate) common: Common,
     pub(crate) rx: RxConfig,
-    pub(crate) filters: Filters,
-    pub(crate) link_config: LinkConfig,
     pub(crate) wake: Wake,
-    pub(crate) message_level: MessageLevel,
-    /// The link, if it was up when last looked at since the controller started.
-    pub(crate) link: Option<Link>,
-    /// Whether the link has been up since the controller started.
-    had_link: bool,
 }
 
 /// What one poll leaves for the next.
@@ -134,7 +136,7 @@ impl<'bound> E1000<'bound> {
         };
         match state.dialogue.update(poll) {
             Some(true) => {
-                queue.set_tx_timer(moderation::TX_TIMER_USECS);
+                queue.set_tx_timer(TX_TIMER_USECS);
                 self.interrupts.mask_tx_done(self.hw.bar());
             }
             Some(false) => {
@@ -157,31 +159,24 @@ impl<'bound> E1000<'bound> {
             control
                 .nic()
                 .hw
-                .configure_rx(&new, &control.settings().filters)?;
+                .configure_rx(&new, &control.settings().common.filters)?;
         }
         control.settings().rx = new;
         Ok(())
     }
-
-    fn change_filters(
-        control: &mut Control<'_, Self>,
-        change: impl FnOnce(&mut Filters),
-    ) -> Result {
-        if !control.is_running() {
-            change(&mut control.settings().filters);
-            return Ok(());
-        }
-        control
-            .nic()
-            .hw
-            .change_filters(&mut control.settings().filters, change)
-    }
 }
 
-fn ring(span: Span) -> hw::Ring {
-    hw::Ring {
-        base: span.address(),
-        bytes: span.len(),
+impl<'bound> intel::Nic for E1000<'bound> {
+    type Port = Hw<'bound>;
+
+    #[inline]
+    fn port(&self) -> &Hw<'bound> {
+        &self.hw
+    }
+
+    #[inline]
+    fn common(settings: &mut Settings) -> &mut Common {
+        &mut settings.common
     }
 }
 
@@ -211,7 +206,7 @@ impl nic::RingOps for E1000<'_> {
     }
 
     #[inline]
-    fn tx_doorbell(&self, next: u32) {
+    fn tx_doorbell(&self, _queue: usize, next: u32) {
         self.hw.bar().write_reg(regs::TDT::from_raw(next));
     }
 
@@ -226,7 +221,7 @@ impl nic::RingOps for E1000<'_> {
     }
 
     #[inline]
-    fn rx_doorbell(&self, next: u32) {
+    fn rx_doorbell(&self, _queue: usize, next: u32) {
         self.hw.bar().write_reg(regs::RDT::from_raw(next));
     }
 
@@ -245,15 +240,6 @@ impl nic::NetDeviceOps for E1000<'_> {
     const SINGLE_BUFFER_MTU: u32 = rx::FULL_BUFFER - FRAME_OVERHEAD - 4;
 
     fn setup(&self, setup: &mut Setup<'_>) -> Result<(Settings, Layout)> {
-        let addr = MacAddr(self.hw.permanent_address().unwrap_or_default());
-        if !addr.is_valid() {
-            // Bind all the same, so that the user can set an address and repair the EEPROM.
-            dev_err!(
-                self.hw.pdev(),
-                "the EEPROM is corrupt or holds no valid address\n"
-            );
-        }
-        setup.set_mac_addr(addr)?;
         setup.set_mtu_range(MIN_MTU..=hw::MAX_FRAME - FRAME_OVERHEAD)?;
         setup.set_can_omit_fcs();
         if self.hw.filters_unicast() {
@@ -269,18 +255,15 @@ impl nic::NetDeviceOps for E1000<'_> {
             setup.enable_features(Features::HIGHDMA);
         }
 
+        let (address, link_config) = (self.hw.permanent_address(), self.hw.default_link_config());
         let settings = Settings {
+            common: Common::new(&self.hw, setup, address, link_config)?,
             rx: RxConfig {
                 max_frame: hw::STANDARD_FRAME,
                 accept_all: false,
                 strip_vlan: true,
             },
-            filters: Filters::new(addr.0),
-            link_config: self.hw.default_link_config(),
             wake: self.hw.default_wake(),
-            message_level: MessageLevel::default(),
-            link: None,
-            had_link: false,
         };
         let buffer_len = rx::buffer_len(&settings.rx);
         let layout = Layout::new(
@@ -292,13 +275,21 @@ impl nic::NetDeviceOps for E1000<'_> {
         Ok((settings, layout))
     }
 
-    fn start(&self, settings: &mut Settings, rings: &Rings) -> Result<(tx::TxState, PollState)> {
+    fn start(&self, settings: &mut Settings, _channels: Channels) -> Result {
         self.hw.reset(settings.rx.max_frame)?;
-        self.hw.setup_link(&settings.link_config)?;
+        self.hw.setup_link(&settings.common.link_config)
+    }
+
+    fn start_queue(
+        &self,
+        settings: &mut Settings,
+        _queue: usize,
+        rings: &Rings,
+    ) -> Result<(tx::TxState, PollState)> {
         self.transmitter.set_ring(rings.tx);
-        self.hw.start_tx(ring(rings.tx))?;
+        self.hw.start_tx(rings.tx)?;
         self.hw
-            .start_rx(ring(rings.rx), &settings.rx, &settings.filters)?;
+            .start_rx(rings.rx, &settings.rx, &settings.common.filters)?;
 
         let poll_state = PollState {
             accept_all: settings.rx.accept_all,
@@ -310,10 +301,10 @@ impl nic::NetDeviceOps for E1000<'_> {
 
     fn stop(&self, settings: &mut Settings) {
         self.interrupts.want_tx_done();
-        self.hw.quiesce();
+        mac::quiesce(self.hw.bar());
         // This fails only if the device has gone, and its last counts with it.
         let _ = self.hw.update_counters();
-        (settings.link, settings.had_link) = (None, false);
+        settings.common.forget_link();
     }
 
     fn close(&self, settings: &mut Settings) {
@@ -327,8 +318,11 @@ impl nic::NetDeviceOps for E1000<'_> {
         self.hw
             .reset(settings.rx.max_frame)
             .and_then(|()| {
-                self.hw
-                    .arm_wake(settings.wake, &settings.link_config, &settings.filters)
+                self.hw.arm_wake(
+                    settings.wake,
+                    &settings.common.link_config,
+                    &settings.common.filters,
+                )
             })
             .inspect_err(|e| dev_warn!(self.hw.pdev(), "cannot prepare for sleep: {:?}\n", e))
             .unwrap_or(false)
@@ -339,42 +333,26 @@ impl nic::NetDeviceOps for E1000<'_> {
     }
 
     fn service(control: &mut Control<'_, Self>) {
-        let (hw, name) = (&control.nic().hw, control.device());
+        let (nic, config) = (control.nic(), control.settings().common.link_config);
         // A poll follows, and so restores a mask that the device has lost.
-        control.nic().interrupts.assume_masked();
-        let settings = control.settings();
+        nic.interrupts.assume_masked();
 
         // A device that does not answer has no link.
-        let link = hw.resolve_link(&settings.link_config).unwrap_or(None);
-        let changed = core::mem::replace(&mut settings.link, link) != link;
-        let worth_logging = changed && settings.message_level.logs_link();
-        settings.had_link |= link.is_some();
-        let link_was_lost = settings.had_link && link.is_none();
-        control.set_carrier(link.is_some());
-
-        if let Some(link) = link {
-            if worth_logging {
-                dev_info!(hw.pdev(), "{}: link up, {}\n", name, link);
-            }
+        let link = nic.hw.resolve_link(&config).unwrap_or(None);
+        if let Some(link) = &link {
             // If this fails, the next look at the link does too.
-            let _ = hw.watch(&link);
-        } else if worth_logging {
-            dev_info!(hw.pdev(), "{}: link down\n", name);
+            let _ = nic.hw.watch(link);
         }
-
-        // What was being sent when the link went never completes (C: `e1000_watchdog()`).
-        if link_was_lost && control.tx_pending() {
-            control.reset();
-        }
+        common::follow_link(control, link);
     }
 
     #[inline]
-    fn interrupt(&self) -> Interrupt {
+    fn interrupt(&self, _vector: Vector) -> Interrupt {
         self.interrupts.handle(self.hw.bar())
     }
 
     #[inline]
-    fn enable_interrupts(&self) {
+    fn enable_interrupts(&self, _vector: Vector) {
         self.interrupts.enable(self.hw.bar());
     }
 
@@ -394,11 +372,7 @@ impl nic::NetDeviceOps for E1000<'_> {
     }
 
     fn fix_features(&self, features: Features) -> Features {
-        // One switch serves both directions.
-        match features.contains(Features::VLAN_RX) {
-            true => features | Features::VLAN_TX,
-            false => features - Features::VLAN_TX,
-        }
+        common::fix_features(features)
     }
 
     fn set_features(control: &mut Control<'_, Self>, features: Features) -> Result {
@@ -426,36 +400,18 @@ impl nic::NetDeviceOps for E1000<'_> {
     }
 
     fn set_mac_address(control: &mut Control<'_, Self>, addr: MacAddr) -> Result {
-        Self::change_filters(control, |filters| filters.set_station(addr.0))
+        common::change_filters(control, |filters| filters.set_station(addr.0))
     }
 
     fn set_rx_mode(control: &mut Control<'_, Self>, mode: &RxMode<'_>) -> Result {
-        let [unicast, multicast] =
-            [&mode.unicast, &mode.multicast].map(|list| list.clone().map(|addr: MacAddr| addr.0));
-        Self::change_filters(control, |filters| {
-            filters.set_rx_mode(mode.promiscuous, mode.all_multicast, unicast, multicast)
-        })
+        common::set_rx_mode(control, mode)
     }
 
     fn set_vlan(control: &mut Control<'_, Self>, id: u16, wanted: bool) -> Result {
-        Self::change_filters(control, |filters| filters.set_vlan(id, wanted))
+        common::change_filters(control, |filters| filters.set_vlan(id, wanted))
     }
 
     fn get_stats64(&self, stats: &mut LinkStats) {
-        use Counter::*;
-        let sum = |counters: &[Counter]| self.hw.counter_sum(counters);
-
-        stats.multicast = sum(&[MPRC]);
-        stats.rx_length_errors = sum(&[RUC, ROC]);
-        stats.rx_crc_errors = sum(&[CRCERRS]);
-        stats.rx_frame_errors = sum(&[ALGNERRC]);
-        stats.rx_missed_errors = sum(&[MPC]);
-        stats.rx_errors = sum(&[RUC, ROC, CRCERRS, ALGNERRC, RXERRC, CEXTERR]);
-
-        stats.collisions = sum(&[COLC]);
-        stats.tx_aborted_errors = sum(&[ECOL]);
-        stats.tx_window_errors = sum(&[LATECOL]);
-        stats.tx_carrier_errors = sum(&[TNCRS]);
-        stats.tx_errors = sum(&[ECOL, LATECOL]);
+        self.hw.totals().fill(stats);
     }
 }

@@ -4,27 +4,30 @@
 //!
 //! [`kernel::net::nic`] owns the network device, the interrupt, the rings and their buffers. This
 //! crate owns the controller: [`hw`] programs it, [`tx`] and [`rx`] speak its descriptors, and
-//! [`netdev`] and [`ethtool`] tie them to the stack.
+//! [`netdev`] and [`ethtool`] tie them to the stack. [`intel`] has what later controllers share.
 //!
 //! An erratum is cited by Intel's document and number. For one that is known only from the C
 //! driver, `drivers/net/ethernet/intel/e1000`, "C:" names the function that works around it.
 
 #![forbid(unsafe_code)]
 
+mod dialogue;
 mod ethtool;
 mod hw;
-mod interrupts;
-mod moderation;
+#[path = "../rust_intel/mod.rs"]
+mod intel;
 mod netdev;
 mod regs;
 mod rx;
 mod tx;
 
 use kernel::{
-    device::Bound,
     dma::DmaMask,
     io::Io,
-    net::nic,
+    net::nic::{
+        self,
+        PciDevice, //
+    },
     pci,
     prelude::*, //
 };
@@ -46,10 +49,10 @@ impl nic::Driver for E1000Driver {
         pci::IrqTypes::default().with(pci::IrqType::Intx)
     }
 
-    fn dma_mask(pdev: &pci::Device<Bound>, _: &Chip) -> Result<DmaMask> {
+    fn dma_mask(pdev: &PciDevice, _: &Chip) -> Result<DmaMask> {
         // On a conventional PCI bus, a 64-bit address can hang the transmitter (C:
         // `e1000_probe()`).
-        let bar: hw::Bar<'_> = pdev.iomap_region_sized(0, c"rust_e1000")?;
+        let bar: intel::mac::Bar<'_> = pdev.iomap_region_sized(0, c"rust_e1000")?;
         Ok(match bar.read(regs::STATUS).pcix_mode() {
             true => DmaMask::new::<64>(),
             false => DmaMask::new::<32>(),
@@ -57,7 +60,7 @@ impl nic::Driver for E1000Driver {
     }
 
     fn probe<'bound>(
-        pdev: &'bound pci::Device<Bound>,
+        pdev: &'bound PciDevice,
         chip: &'bound Chip,
     ) -> impl PinInit<E1000<'bound>, Error> + 'bound {
         hw::Hw::new(pdev, *chip).map(E1000::new)

@@ -16,10 +16,12 @@ use kernel::{
     }, //
 };
 
-use crate::hw::{
-    RxConfig,
-    FCS_LEN,
-    STANDARD_FRAME, //
+use crate::{
+    hw::{
+        RxConfig,
+        STANDARD_FRAME, //
+    },
+    intel::mac::FCS_LEN, //
 };
 
 /// A buffer's address, then a word that the device writes. Both are little-endian.
@@ -108,7 +110,7 @@ pub(crate) fn status(descriptor: Descriptor) -> RxStatus {
     }
 }
 
-/// The settings that change without a restart, and the counts, of the receive path.
+/// The settings of the receive path that change without a restart.
 pub(crate) struct Receiver {
     /// Packets keep their frame check sequence.
     pub(crate) keep_fcs: AtomicFlag,
@@ -116,10 +118,6 @@ pub(crate) struct Receiver {
     pub(crate) trust_checksums: AtomicFlag,
     /// Frames of up to this many bytes are copied.
     pub(crate) copybreak: Atomic<u32>,
-    /// Frames whose TCP or UDP checksum the device found right.
-    pub(crate) checksums_right: Atomic<u64>,
-    /// Those where it found it wrong. The stack checks them again.
-    pub(crate) checksums_wrong: Atomic<u64>,
 }
 
 impl Receiver {
@@ -128,8 +126,6 @@ impl Receiver {
             keep_fcs: AtomicFlag::new(false),
             trust_checksums: AtomicFlag::new(true),
             copybreak: Atomic::new(DEFAULT_COPYBREAK),
-            checksums_right: Atomic::new(0),
-            checksums_wrong: Atomic::new(0),
         }
     }
 
@@ -146,7 +142,7 @@ impl Receiver {
         };
         let copybreak = self.copybreak.load(Relaxed);
         let trust_checksums = self.trust_checksums.load(Relaxed);
-        let mut right = 0;
+        let (mut right, mut wrong) = (0u32, 0u32);
 
         queue.for_each(
             #[inline(always)]
@@ -165,9 +161,9 @@ impl Receiver {
                 match word.checksum(trust_checksums) {
                     Some(true) => {
                         skb.set_checksum_verified();
-                        right += 1;
+                        right = right.wrapping_add(1);
                     }
-                    Some(false) => self.checksums_wrong.add(1, Relaxed),
+                    Some(false) => wrong = wrong.wrapping_add(1),
                     None => {}
                 }
                 if word.vp() {
@@ -176,10 +172,7 @@ impl Receiver {
                 Some(skb)
             },
         );
-
-        if right != 0 {
-            self.checksums_right.add(right, Relaxed);
-        }
+        queue.count_checksums(right, wrong);
     }
 }
 

@@ -30,11 +30,13 @@ use kernel::{
     }, //
 };
 
-use crate::hw::{
-    Family,
-    Hw,
-    FCS_LEN,
-    MAX_FRAME, //
+use crate::{
+    hw::{
+        Family,
+        Hw,
+        MAX_FRAME, //
+    },
+    intel::mac::FCS_LEN, //
 };
 
 /// Two little-endian words: a buffer's address or the header offsets, and then a command.
@@ -132,7 +134,7 @@ impl TxState {
 }
 
 /// Returns the bits of the command that add a check sequence and a VLAN tag.
-#[inline]
+#[inline(always)]
 fn framing(skb: &SkBuff<Tx<'_>>) -> u64 {
     let fcs = if skb.omits_fcs() { 0 } else { command::IFCS };
     match skb.vlan_tag() {

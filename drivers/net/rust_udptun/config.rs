@@ -2,7 +2,10 @@
 
 //! What a tunnel is set to.
 
-use crate::packet::IPV6_MIN_MTU;
+use crate::{
+    gre,
+    packet::IPV6_MIN_MTU, //
+};
 use core::net::{
     IpAddr,
     Ipv4Addr,
@@ -18,6 +21,8 @@ use kernel::net::{
     },
     udp_tunnel::{
         Framing,
+        LinkLayer,
+        Selector,
         SocketConfig,
         UdpTransport, //
     }, //
@@ -40,6 +45,16 @@ impl<T> Field<T> {
             Self::Inherit => inner,
         }
     }
+}
+
+/// The flow label of an outer IPv6 header.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FlowLabel {
+    /// It comes from the hash of the inner flow (RFC 6438).
+    Auto,
+    Fixed(u32),
+    /// It is that of an inner IPv6 packet, or else zero.
+    Inherit,
 }
 
 /// The addresses that a peer may roam to.
@@ -80,10 +95,15 @@ pub(crate) struct Config {
 
     pub(crate) local: Option<IpAddr>,
     pub(crate) remote: Option<IpAddr>,
+    /// Zero only until the kernel has chosen one.
     pub(crate) port: u16,
     /// `None` follows `port`.
     pub(crate) dstport: Option<u16>,
     pub(crate) srcport: Option<(u16, u16)>,
+    pub(crate) key: Option<u32>,
+    pub(crate) mode: LinkLayer,
+    /// Each packet's metadata has its peer and key.
+    pub(crate) external: bool,
     /// An interface index, or zero.
     pub(crate) dev: u32,
     pub(crate) fwmark: u32,
@@ -92,11 +112,14 @@ pub(crate) struct Config {
     /// The ECN bits are clear.
     pub(crate) tos: Field<u8>,
     pub(crate) df: Field<bool>,
+    pub(crate) flowlabel: FlowLabel,
     pub(crate) udpcsum: bool,
     pub(crate) udp6zerocsumtx: bool,
     pub(crate) udp6zerocsumrx: bool,
     /// In seconds, or zero.
     pub(crate) keepalive: u16,
+    /// In seconds, or zero.
+    pub(crate) timeout: u16,
     pub(crate) roaming: Option<Roaming>,
     /// RFC 6040's normal mode, and not its compatibility mode.
     pub(crate) ecn: bool,
@@ -113,18 +136,44 @@ impl Config {
         port: 0,
         dstport: None,
         srcport: None,
+        key: None,
+        mode: LinkLayer::Ip,
+        external: false,
         dev: 0,
         fwmark: 0,
         ttl: Field::Fixed(0),
         tos: Field::Fixed(0),
         df: Field::Inherit,
+        flowlabel: FlowLabel::Auto,
         udpcsum: true,
         udp6zerocsumtx: false,
         udp6zerocsumrx: false,
         keepalive: 0,
+        timeout: 0,
         roaming: None,
         ecn: true,
     };
+
+    /// Returns the port to send to, unless the peer or the metadata has shown another.
+    pub(crate) fn dstport(&self) -> u16 {
+        self.dstport.unwrap_or(self.port)
+    }
+
+    /// Tells whether the datagrams have a GRE header.
+    #[inline]
+    pub(crate) fn is_keyed(&self) -> bool {
+        self.key.is_some() || self.external
+    }
+
+    /// Returns the length of what we put between the UDP header and a packet.
+    #[inline]
+    pub(crate) fn header_len(&self) -> u8 {
+        gre::HEADER_LEN * u8::from(self.is_keyed())
+    }
+
+    pub(crate) fn framing(&self) -> Framing {
+        Framing::new(self.mode, self.header_len())
+    }
 
     /// Returns the prefix that `from` names, if any.
     pub(crate) fn roams_within(&self) -> Option<IpPrefix> {
@@ -141,7 +190,7 @@ impl Config {
     #[inline]
     pub(crate) fn admits(&self, address: IpAddr) -> bool {
         let may_roam = |roaming: Roaming| roaming.from.is_none_or(|from| from.contains(address));
-        self.remote == Some(address) || self.roaming.is_some_and(may_roam)
+        self.remote == Some(address) || self.roaming.is_some_and(may_roam) || self.external
     }
 
     /// Returns what to listen to. With no address at all, that is both families.
@@ -152,6 +201,12 @@ impl Config {
             IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
         }));
         socket.ifindex = self.dev;
+        socket.selector = match (self.key, self.remote) {
+            (Some(key), _) => Selector::Key(key),
+            (None, _) if self.external => Selector::AnyKey,
+            (None, Some(remote)) if self.roaming.is_none() => Selector::Source(remote),
+            (None, _) => Selector::Any,
+        };
         socket.mark = self.fwmark;
         socket.accept_zero_checksum6 = self.udp6zerocsumrx;
         socket
@@ -185,6 +240,7 @@ impl Config {
             self.remote,
             self.dev,
             self.fwmark,
+            self.is_keyed(),
             self.is_ipv6(),
         )
     }
@@ -199,8 +255,8 @@ impl Config {
         let underlay = transport.underlay_mtu(peer.map(|peer| self.flow(peer)).as_ref(), rtnl);
         underlay
             .unwrap_or(ETHERNET_MTU)
-            .saturating_sub(Framing::BARE_IP.overhead(self.is_ipv6()))
-            .clamp(IPV6_MIN_MTU, Framing::BARE_IP.max_mtu())
+            .saturating_sub(self.framing().overhead(self.is_ipv6()))
+            .clamp(IPV6_MIN_MTU, self.framing().max_mtu())
     }
 }
 

@@ -2,9 +2,11 @@
 
 //! The header of an inner packet.
 
+use crate::gre::Protocol;
 use kernel::net::skb::DropReason;
 
 pub(crate) const ECN_MASK: u8 = 0x03;
+pub(crate) const FLOW_LABEL_MASK: u32 = 0xf_ffff;
 pub(crate) const IPV6_MIN_MTU: u32 = 1280;
 const IPV4_MIN_MTU: u32 = 68;
 
@@ -25,12 +27,14 @@ pub(crate) struct Inner {
     has_options: bool,
     pub(crate) dsfield: u8,
     pub(crate) ttl: u8,
+    /// Zero for IPv4.
+    pub(crate) flow_label: u32,
     /// Routers must not fragment it: an IPv4 packet with DF, or any IPv6 packet.
     pub(crate) dont_fragment: bool,
 }
 
 impl Inner {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse(bytes: &[u8; PREFIX_LEN]) -> Result<Self, DropReason> {
         const DF: u8 = 0x40;
         const HOP_BY_HOP: u8 = 0;
@@ -43,6 +47,7 @@ impl Inner {
                 has_options: false,
                 dsfield: bytes[1],
                 ttl: bytes[8],
+                flow_label: 0,
                 dont_fragment: bytes[6] & DF != 0,
             }),
             6 => Ok(Self {
@@ -52,9 +57,18 @@ impl Inner {
                 has_options: bytes[6] == HOP_BY_HOP,
                 dsfield: (bytes[0] << 4) | (bytes[1] >> 4),
                 ttl: bytes[7],
+                flow_label: u32::from_be_bytes([0, bytes[1], bytes[2], bytes[3]]) & FLOW_LABEL_MASK,
                 dont_fragment: true,
             }),
             _ => Err(DropReason::UNHANDLED_PROTO),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn protocol(&self) -> Protocol {
+        match self.ipv6 {
+            true => Protocol::IPV6,
+            false => Protocol::IPV4,
         }
     }
 
@@ -66,7 +80,7 @@ impl Inner {
 
     /// Checks that all of the packet is within `available` bytes. One that is `merged` from several
     /// has a length field of zero if it is longer than that can say.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_len(&self, available: usize, merged: bool) -> Result<(), DropReason> {
         const OPTIONS_MIN_LEN: usize = 8;
 

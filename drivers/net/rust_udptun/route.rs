@@ -25,7 +25,7 @@ use kernel::{
 };
 
 /// Returns the route to `peer`, which is that of `config`.
-#[inline]
+#[inline(always)]
 pub(crate) fn to_peer<'a>(
     published: &Published<Config>,
     config: &Config,

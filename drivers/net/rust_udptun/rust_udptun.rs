@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A point-to-point tunnel that carries IPv4 and IPv6 packets in UDP datagrams.
+//! A tunnel that carries IP packets or Ethernet frames in UDP datagrams, to a peer that may be
+//! behind NAT. With keys, thousands of them share one port.
 //!
-//! The device owns the socket, the route cache and the timer, through its [`UdpTransport`]. All
-//! that the driver owns is the [`Config`], which is replaced as a whole: by `ip link set`, and by
-//! the receive path when the peer roams. So no packet takes a lock or sees half of a change.
+//! The device holds the socket, the route cache and the timer, through its [`UdpTransport`]. The
+//! driver owns the [`Config`], which is replaced as a whole: by `ip link set`, and by the receive
+//! path when the peer roams. So no packet takes a lock or sees half of a change.
 //!
-//! See `Documentation/rust/net/udptun.rst`.
+//! See `Documentation/networking/udptun.rst`.
 
 #![forbid(unsafe_code)]
 
@@ -27,6 +28,7 @@ use kernel::{
             Request, //
         },
         skb::{
+            DropReason,
             SkBuff,
             Tx, //
         },
@@ -34,6 +36,8 @@ use kernel::{
             Datagram,
             Handler,
             IcmpReport,
+            KeyedHeader,
+            LinkLayer,
             Tunnel,
             UdpTransport, //
         }, //
@@ -52,19 +56,29 @@ use kernel::{
 };
 
 mod config;
+mod gre;
+mod liveness;
 mod netlink;
+mod outer;
 mod packet;
+mod roaming;
 mod route;
 mod rx;
 mod tx;
 
 use config::Config;
-use netlink::Attrs;
+use liveness::Liveness;
+use netlink::{
+    fill,
+    parse,
+    Attrs, //
+};
+use roaming::Moves;
 
 kernel::module_link_driver! {
     type: Udptun,
     name: "rust_udptun",
-    description: "Point-to-point UDP tunnel",
+    description: "UDP tunnel for peers behind NAT",
     license: "GPL",
     alias: ["rtnl-link-udptun"],
 }
@@ -72,6 +86,8 @@ kernel::module_link_driver! {
 /// One tunnel.
 struct Udptun {
     config: Published<Config>,
+    liveness: Liveness,
+    moves: Moves,
     /// The MTU that we last chose, or zero. While the device still has it, the user has not chosen
     /// one. Used only under the RTNL.
     default_mtu: Atomic<u32>,
@@ -103,6 +119,7 @@ impl Driver for Udptun {
             | Features::GSO_SOFTWARE;
         setup.enable_features(offloads | Features::HIGHDMA);
         setup.allow_feature_changes(offloads);
+        setup.allow_vlan_features(offloads | Features::HIGHDMA);
         Ok(())
     }
 
@@ -112,9 +129,20 @@ impl Driver for Udptun {
         request: &Request<'_, Attrs>,
         rtnl: &Rtnl,
     ) -> Result<impl PinInit<Self, Error>> {
-        let config = netlink::parse(request.attrs(), &Config::DEFAULT)?;
+        let config = parse::config(request.attrs(), None)?;
+        match config.mode {
+            // It may be given a key later.
+            LinkLayer::Ip => setup.add_headroom(gre::HEADER_LEN),
+            _ => (transport.set_framing(setup, config.framing())).map_err(|error| {
+                let message = match error {
+                    EADDRNOTAVAIL => c"address must be a unicast Ethernet address",
+                    _ => c"mtu is too large for mode ethernet",
+                };
+                request.attrs().refuse(error, message)
+            })?,
+        }
+        let config = parse::bind(request.attrs(), transport, &config, rtnl)?;
         let draft = Draft::new(config, GFP_KERNEL)?;
-        netlink::bind(request.attrs(), transport, &config, rtnl)?;
 
         let mut default_mtu = 0;
         if !request.sets_mtu() {
@@ -123,6 +151,8 @@ impl Driver for Udptun {
         }
         Ok(Ok(Self {
             config: Published::new(draft),
+            liveness: Liveness::new(),
+            moves: Moves::new(),
             default_mtu: Atomic::new(default_mtu),
         }))
     }
@@ -130,15 +160,20 @@ impl Driver for Udptun {
     fn change_link(&self, tunnel: &Tunnel, request: &Request<'_, Attrs>, rtnl: &Rtnl) -> Result {
         let transport = tunnel.transport();
         let old = self.config.get();
-        let config = netlink::parse(request.attrs(), &old)?;
-        let draft = Draft::new(config, GFP_KERNEL)?;
-        netlink::bind(request.attrs(), transport, &config, rtnl)?;
+        let config = parse::config(request.attrs(), Some(&old))?;
+        let mut draft = Draft::new(config, GFP_KERNEL)?;
+        let config = parse::bind(request.attrs(), transport, &config, rtnl)?;
 
         // Nothing was changed before the socket, and nothing after it fails.
+        draft.set(config);
         self.config.publish(draft);
         transport.flush_routes();
-        // Tell the peer at once where we now are.
-        transport.start_timer(0);
+        let peer = |config: &Config| (config.key, config.peer.map(|peer| peer.ip()));
+        if peer(&config) != peer(&old) {
+            self.liveness.forget();
+        }
+        // This also tells the peer at once where we now are.
+        self.liveness.restart(&self.config, tunnel);
 
         if request.sets_mtu() {
             self.default_mtu.store(0, Relaxed);
@@ -149,7 +184,14 @@ impl Driver for Udptun {
     }
 
     fn fill_info(&self, out: &mut Writer<'_, Attrs>) -> Result {
-        netlink::fill(out, &self.config.get())
+        let config = self.config.get();
+        fill::config(out, &config)?;
+        fill::peer(
+            out,
+            config.peer,
+            self.liveness.silence(),
+            self.moves.count(),
+        )
     }
 }
 
@@ -157,7 +199,7 @@ impl Operations for Udptun {
     type Transport = UdpTransport;
 
     fn open(&self, tunnel: &Tunnel, _rtnl: &Rtnl) -> Result {
-        tunnel.transport().start_timer(0);
+        self.liveness.restart(&self.config, tunnel);
         Ok(())
     }
 
@@ -168,9 +210,21 @@ impl Operations for Udptun {
 }
 
 impl Handler for Udptun {
+    #[inline(always)]
+    fn find_key(start: &[u8]) -> Result<KeyedHeader, DropReason> {
+        gre::Header::parse(start).map(gre::Header::keyed)
+    }
+
     #[inline]
     fn receive(&self, tunnel: &Tunnel, datagram: Datagram<'_>, bh: &Bh) {
-        rx::receive(&self.config, tunnel, datagram, bh);
+        rx::receive(
+            &self.config,
+            &self.liveness,
+            &self.moves,
+            tunnel,
+            datagram,
+            bh,
+        );
     }
 
     fn receive_error(
@@ -185,11 +239,18 @@ impl Handler for Udptun {
     }
 
     fn timer(&self, tunnel: &Tunnel, bh: &Bh) {
-        tx::keep_alive(&self.config, tunnel, bh);
+        if self.liveness.tick(&self.config, tunnel) {
+            tx::keep_alive(&self.config, tunnel, bh);
+        }
     }
 
-    /// The peer has shown its address family, so both ends can now agree on an MTU.
+    /// Announces a move. If it has shown the address family, both ends can now agree on an MTU.
     fn work(&self, tunnel: &Tunnel, rtnl: &Rtnl) {
-        self.choose_mtu(tunnel, rtnl);
+        if self.moves.take_new_path() {
+            self.choose_mtu(tunnel, rtnl);
+        }
+        if self.moves.take_news() {
+            tunnel.notify_info_changed(rtnl);
+        }
     }
 }

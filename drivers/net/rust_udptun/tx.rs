@@ -1,34 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sending: the outer headers, and telling the inner sender what went wrong.
+//! Sending, and telling the inner sender what went wrong.
 
 use crate::{
     config::{
         Config,
         Field, //
     },
+    gre::{
+        self,
+        Protocol, //
+    },
+    outer::Outer,
     packet::{
         Inner,
-        ECN_MASK,
         PREFIX_LEN, //
-    },
-    route, //
+    }, //
 };
-use core::net::SocketAddr;
 use kernel::{
     net::{
         context::Bh,
         dev::Loss,
-        route::Route,
         skb::{
             DropReason,
             SkBuff,
             Tx, //
         },
         udp_tunnel::{
-            Headers,
             IcmpError,
             IcmpReport,
+            LinkLayer,
             Tunnel, //
         }, //
     },
@@ -42,24 +43,74 @@ enum Refusal {
     Invalid(DropReason),
     NoRoute,
     Loop,
-    TooBig(u32),
 }
 
-impl Refusal {
-    fn of_route(error: Error) -> Self {
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
         match error {
             ELOOP => Self::Loop,
+            ERANGE => Self::Invalid(DropReason::TUNNEL_TXINFO),
             _ => Self::NoRoute,
         }
     }
+}
 
+impl Refusal {
     fn loss(self) -> Loss {
         match self {
-            Self::Invalid(_) | Self::TooBig(_) => Loss::TxInvalid,
+            Self::Invalid(_) => Loss::TxInvalid,
             Self::NoRoute => Loss::TxNoRoute,
             Self::Loop => Loss::TxLoop,
         }
     }
+}
+
+/// What a packet of the device holds.
+#[derive(Clone, Copy)]
+struct Packet {
+    protocol: Protocol,
+    /// The length of what comes before `inner`.
+    link_len: u32,
+    /// A frame need not hold IP.
+    inner: Option<Inner>,
+}
+
+impl Packet {
+    #[inline(always)]
+    fn parse(
+        config: &Config,
+        tunnel: &Tunnel,
+        skb: &mut SkBuff<Tx<'_>>,
+    ) -> Result<Self, DropReason> {
+        let is_frame = config.mode == LinkLayer::Ethernet;
+        let offset = match is_frame {
+            true => tunnel.ip_offset(skb)?,
+            false => Some(0),
+        };
+        let inner = match offset.map(|offset| ip_header(skb, offset)) {
+            Some(Err(reason)) if !is_frame => return Err(reason),
+            inner => inner.and_then(Result::ok),
+        };
+        Ok(Self {
+            protocol: (inner.filter(|_| !is_frame)).map_or(Protocol::ETHERNET, |ip| ip.protocol()),
+            link_len: offset
+                .and_then(|offset| offset.try_into().ok())
+                .unwrap_or(0),
+            inner,
+        })
+    }
+
+    /// Tells whether the IP packet, or each of its segments, is at most `mtu` bytes long.
+    #[inline]
+    fn fits(&self, skb: &SkBuff<Tx<'_>>, mtu: u32) -> bool {
+        skb.len() <= mtu.saturating_add(self.link_len) as usize || skb.fits(mtu)
+    }
+}
+
+#[inline(always)]
+fn ip_header(skb: &mut SkBuff<Tx<'_>>, at: usize) -> Result<Inner, DropReason> {
+    let prefix = skb.header(at.saturating_add(PREFIX_LEN))?.last_chunk();
+    Inner::parse(prefix.ok_or(DropReason::PKT_TOO_SMALL)?)
 }
 
 #[inline]
@@ -69,68 +120,76 @@ pub(crate) fn transmit(
     mut skb: SkBuff<Tx<'_>>,
     bh: &Bh,
 ) {
-    match plan(published, tunnel, &mut skb, bh) {
-        Ok((route, headers)) => tunnel.send(skb, route, &headers, bh),
-        Err(refusal) => refuse(tunnel, skb, refusal, bh),
+    let config = published.read(bh);
+    if config.external {
+        return transmit_by_metadata(config, tunnel, skb, bh);
+    }
+    let packet = match Packet::parse(config, tunnel, &mut skb) {
+        Ok(packet) => packet,
+        Err(reason) => return refuse(tunnel, skb, Refusal::Invalid(reason), bh),
+    };
+    match Outer::to_peer(published, config, tunnel, packet.inner.as_ref(), bh) {
+        Ok(outer) => send(config, tunnel, skb, packet, outer, bh),
+        Err(error) => refuse(tunnel, skb, error.into(), bh),
     }
 }
 
-/// Decides how a packet is sent.
-#[inline]
-fn plan<'a>(
-    published: &Published<Config>,
-    tunnel: &'a Tunnel,
-    skb: &mut SkBuff<Tx<'_>>,
-    bh: &'a Bh,
-) -> Result<(Route<'a>, Headers), Refusal> {
-    let config = published.read(bh);
-    let inner = parse(skb).map_err(Refusal::Invalid)?;
-    let peer = config.peer.ok_or(Refusal::NoRoute)?;
-    let dscp = config.tos.given(inner.dsfield & !ECN_MASK);
-    let route =
-        route::to_peer(published, config, tunnel, peer, dscp, bh).map_err(Refusal::of_route)?;
+/// Apart from [`transmit`], which would otherwise copy each [`Outer`] where the two ways join.
+#[inline(never)]
+fn transmit_by_metadata(config: &Config, tunnel: &Tunnel, mut skb: SkBuff<Tx<'_>>, bh: &Bh) {
+    let packet = match Packet::parse(config, tunnel, &mut skb) {
+        Ok(packet) => packet,
+        Err(reason) => return refuse(tunnel, skb, Refusal::Invalid(reason), bh),
+    };
+    match Outer::by_metadata(config, tunnel, &skb, packet.inner.as_ref(), bh) {
+        Ok(outer) => send(config, tunnel, skb, packet, outer, bh),
+        Err(error) => refuse(tunnel, skb, error.into(), bh),
+    }
+}
 
-    let mut headers = headers(config, peer, config.ttl.given(inner.ttl), &route);
-    // RFC 6040: normal mode copies the ECN field, even if it says CE. Compatibility mode clears it.
-    headers.dsfield = dscp
-        | if config.ecn {
-            inner.dsfield & ECN_MASK
-        } else {
-            0
-        };
+#[inline(always)]
+fn send(
+    config: &Config,
+    tunnel: &Tunnel,
+    mut skb: SkBuff<Tx<'_>>,
+    packet: Packet,
+    mut outer: Outer<'_>,
+    bh: &Bh,
+) {
     if let Some((min, max)) = config.srcport {
-        headers.source_port = tunnel.flow_port(skb, min..=max);
+        outer.headers.source_port = tunnel.flow_port(&mut skb, min..=max);
     }
 
-    let room = route.max_payload();
-    if skb.fits(room) {
-        headers.dont_fragment = config.df.given(inner.dont_fragment);
-    } else if let Some(mtu) = mtu_to_report(config, &inner, room).filter(|&mtu| !skb.fits(mtu)) {
-        return Err(Refusal::TooBig(mtu));
+    let gre = outer.key.map(|key| gre::header(packet.protocol, key));
+    let gre = gre.as_ref().map_or(&[][..], |header| header);
+    let overhead = u32::from(config.header_len()).saturating_add(packet.link_len);
+    let room = outer.route.max_payload().saturating_sub(overhead);
+    if !packet.fits(&skb, room) {
+        let mtu = (packet.inner).and_then(|inner| mtu_to_report(config, &inner, room));
+        if let Some(mtu) = mtu.filter(|&mtu| !packet.fits(&skb, mtu)) {
+            match tunnel.refuse_too_big(skb, mtu, &outer.route, bh) {
+                Some(unrefused) => skb = unrefused,
+                None => return,
+            }
+        }
+        // The sender cannot or need not make it shorter, so the datagram is fragmented.
+        outer.headers.dont_fragment = false;
     }
-    // Otherwise the sender cannot or need not make it shorter, and the datagram is fragmented.
-    Ok((route, headers))
+    tunnel.send_with_header(skb, gre, outer.route, &outer.headers, bh);
 }
 
 #[cold]
 fn refuse(tunnel: &Tunnel, mut skb: SkBuff<Tx<'_>>, refusal: Refusal, bh: &Bh) {
-    let (reason, error) = match refusal {
-        Refusal::Invalid(reason) => (reason, None),
-        Refusal::NoRoute => (DropReason::IP_OUTNOROUTES, Some(IcmpError::Unreachable)),
-        Refusal::Loop => (DropReason::RECURSION_LIMIT, None),
-        Refusal::TooBig(mtu) => (DropReason::PKT_TOO_BIG, Some(IcmpError::TooBig(mtu))),
-    };
     tunnel.count_loss(refusal.loss(), bh);
-    if let Some(error) = error {
-        tunnel.icmp_send(&mut skb, error, bh);
-    }
+    let reason = match refusal {
+        Refusal::Invalid(reason) => reason,
+        Refusal::Loop => DropReason::RECURSION_LIMIT,
+        Refusal::NoRoute => {
+            tunnel.icmp_send(&mut skb, IcmpError::Unreachable, bh);
+            DropReason::IP_OUTNOROUTES
+        }
+    };
     skb.discard(reason);
-}
-
-#[inline]
-fn parse(skb: &mut SkBuff<Tx<'_>>) -> Result<Inner, DropReason> {
-    let prefix = skb.header(PREFIX_LEN)?.first_chunk();
-    Inner::parse(prefix.ok_or(DropReason::PKT_TOO_SMALL)?)
 }
 
 /// Returns the MTU to tell the sender of `inner` when the path has `room`, unless it is not told.
@@ -138,65 +197,32 @@ fn mtu_to_report(config: &Config, inner: &Inner, room: u32) -> Option<u32> {
     (inner.dont_fragment && config.df != Field::Fixed(false)).then(|| room.max(inner.min_mtu()))
 }
 
-/// Returns the headers that do not depend on the payload. A `ttl` of zero stands for the route's.
-#[inline]
-fn headers(config: &Config, peer: SocketAddr, ttl: u8, route: &Route<'_>) -> Headers {
-    let ttl = if ttl == 0 { route.hop_limit() } else { ttl };
-    let mut headers = Headers::new(peer, config.port, ttl);
-    headers.mark = config.fwmark;
-    headers.checksum = match peer {
-        SocketAddr::V4(_) => config.udpcsum,
-        SocketAddr::V6(_) => !config.udp6zerocsumtx,
-    };
-    headers
-}
-
-/// Sends a keepalive and sets the timer for the next, if the tunnel is set to.
-///
-/// They are sent whether or not there is traffic, so that packets need not note the time.
+/// Sends a keepalive, if there is a peer.
 pub(crate) fn keep_alive(published: &Published<Config>, tunnel: &Tunnel, bh: &Bh) {
     let config = published.read(bh);
-    if config.keepalive == 0 {
+    if config.peer.is_none() {
         return;
     }
-    tunnel
-        .transport()
-        .start_timer(u32::from(config.keepalive) * 1000);
-
-    let Some(peer) = config.peer else { return };
-    let dscp = config.tos.given(0);
-    match route::to_peer(published, config, tunnel, peer, dscp, bh) {
-        Ok(route) => {
-            let mut headers = headers(config, peer, config.ttl.given(0), &route);
-            headers.dsfield = dscp;
-            headers.dont_fragment = config.df.given(false);
-            tunnel.send_empty(route, &headers, bh);
+    match Outer::to_peer(published, config, tunnel, None, bh) {
+        Ok(outer) => {
+            let gre = outer.key.map(|key| gre::header(Protocol::KEEPALIVE, key));
+            let gre = gre.as_ref().map_or(&[][..], |header| header);
+            tunnel.send_empty(gre, outer.route, &outer.headers, bh);
         }
-        Err(error) => tunnel.count_loss(Refusal::of_route(error).loss(), bh),
+        Err(error) => tunnel.count_loss(Refusal::from(error).loss(), bh),
     }
 }
 
-/// Tells whether we would have sent `inner` in the datagram that `report` describes.
-fn is_ours(
-    published: &Published<Config>,
-    config: &Config,
-    tunnel: &Tunnel,
-    inner: &Inner,
-    report: &IcmpReport,
-    bh: &Bh,
-) -> bool {
-    let (from, to) = (report.source, report.destination);
+/// Tells whether we would have sent the datagram that `report` describes as `outer`.
+fn is_ours(config: &Config, outer: &Outer<'_>, report: &IcmpReport) -> bool {
+    let (from, to, peer) = (report.source, report.destination, outer.headers.destination);
     let (min, max) = config.srcport.unwrap_or((config.port, config.port));
-    let dscp = config.tos.given(inner.dsfield & !ECN_MASK);
-    config.peer.is_some_and(|peer| {
-        (peer.ip(), peer.port()) == (to.ip(), to.port())
-            && (min..=max).contains(&from.port())
-            && route::to_peer(published, config, tunnel, peer, dscp, bh)
-                .is_ok_and(|route| route.source() == from.ip())
-    })
+    (peer.ip(), peer.port()) == (to.ip(), to.port())
+        && (min..=max).contains(&from.port())
+        && outer.route.source() == from.ip()
 }
 
-/// Passes an ICMP error about a datagram on to the sender of what it carried.
+/// Passes an ICMP error about a datagram on to the sender of the IP packet that it carried.
 pub(crate) fn relay(
     published: &Published<Config>,
     tunnel: &Tunnel,
@@ -205,8 +231,14 @@ pub(crate) fn relay(
     bh: &Bh,
 ) {
     let config = published.read(bh);
-    let Ok(inner) = parse(skb) else { return };
-    if !is_ours(published, config, tunnel, &inner, report, bh) {
+    let Ok(Some(inner)) = Packet::parse(config, tunnel, skb).map(|packet| packet.inner) else {
+        return;
+    };
+    let outer = match config.external {
+        false => Outer::to_peer(published, config, tunnel, Some(&inner), bh),
+        true => Outer::by_metadata(config, tunnel, skb, Some(&inner), bh),
+    };
+    if !outer.is_ok_and(|outer| is_ours(config, &outer, report)) {
         return;
     }
 

@@ -5,7 +5,6 @@
 #![forbid(unsafe_code)]
 
 use kernel::{
-    device::Bound,
     dma::streaming::Span,
     io::Io,
     net::{
@@ -15,15 +14,18 @@ use kernel::{
         },
         nic::{
             self,
+            Channels,
             Control,
             Interrupt,
             Layout,
+            PciDevice,
             Rings,
             RxMode,
             RxQueue,
             RxStatus,
             TxDescWriter,
-            TxQueue, //
+            TxQueue,
+            Vector, //
         },
         skb::{
             DropReason,
@@ -45,6 +47,9 @@ kernel::module_nic_driver! {
 /// Stands for any place that outlives a callback: the device's data, a static or a work item.
 fn keep(_: impl Sized + 'static) {}
 
+/// Stands for a way to have another CPU use a value while this one waits.
+pub fn lend(_: impl Send) {}
+
 struct CardDriver;
 
 kernel::pci_device_table!(
@@ -59,7 +64,7 @@ impl nic::Driver for CardDriver {
     const ID_TABLE: pci::IdTable<()> = &IDS;
 
     fn probe<'bound>(
-        pdev: &'bound pci::Device<Bound>,
+        pdev: &'bound PciDevice,
         _info: &'bound (),
     ) -> impl PinInit<Card, Error> + 'bound {
         // E0521: `pdev` escapes
@@ -67,10 +72,16 @@ impl nic::Driver for CardDriver {
         keep(pdev.iomap_region_sized::<0x40>(0, c"card"));
         // E0521: `pdev` escapes
         #[cfg(misuse = "ports_kept_past_unbind")]
-        keep(pci::IoPortBar::request(pdev, c"card"));
+        keep(pdev.request_io_ports(c"card"));
         // E0599: no method named `set_master`
         #[cfg(misuse = "bus_master_before_the_rings_exist")]
         pdev.set_master();
+        // E0599: no method named `alloc_irq_vectors`
+        #[cfg(misuse = "vectors_freed_under_their_handlers")]
+        drop(pdev.alloc_irq_vectors(1, 1, pci::IrqTypes::all()));
+        // E0277: Bound>>` is not implemented for
+        #[cfg(misuse = "vectors_reached_through_the_parent")]
+        let _ = AsRef::<kernel::device::Device<kernel::device::Bound>>::as_ref(&**pdev);
         let registers = pdev.iomap_region_sized::<0x40>(0, c"card");
         registers.map(|registers| Card(registers.read32(0)))
     }
@@ -85,7 +96,16 @@ impl nic::RingOps for Card {
     type TxDescriptor = [u64; 2];
     type RxDescriptor = [u64; 2];
 
-    fn transmit(&self, _state: &mut (), queue: TxQueue<'_, [u64; 2]>, mut skb: SkBuff<Tx<'_>>) {
+    const MAX_QUEUES: usize = 4;
+
+    fn transmit(&self, state: &mut (), queue: TxQueue<'_, [u64; 2]>, mut skb: SkBuff<Tx<'_>>) {
+        *state = ();
+        // E0521: `state` escapes
+        #[cfg(misuse = "tx_state_left_for_another_queue")]
+        return keep(state);
+        // E0521: `queue` escapes
+        #[cfg(misuse = "tx_ring_left_for_another_queue")]
+        return keep(queue);
         if let Ok(header) = skb.header_mut(14) {
             header.fill(0);
         }
@@ -125,7 +145,7 @@ impl nic::RingOps for Card {
         Ok(())
     }
 
-    fn tx_doorbell(&self, _next: u32) {}
+    fn tx_doorbell(&self, _queue: usize, _next: u32) {}
 
     fn tx_is_done(&self, [_, status]: [u64; 2]) -> bool {
         status == self.0.into()
@@ -141,7 +161,7 @@ impl nic::RingOps for Card {
         [buffer.address(), buffer.len().into()]
     }
 
-    fn rx_doorbell(&self, _next: u32) {}
+    fn rx_doorbell(&self, _queue: usize, _next: u32) {}
 
     fn rx_status(&self, _descriptor: [u64; 2]) -> RxStatus {
         RxStatus::Empty
@@ -157,7 +177,11 @@ impl nic::NetDeviceOps for Card {
         Ok(((), Layout::new(256, 256, 1536, 1)))
     }
 
-    fn start(&self, _settings: &mut (), _rings: &Rings) -> Result<((), ())> {
+    fn start(&self, _settings: &mut (), _channels: Channels) -> Result {
+        Ok(())
+    }
+
+    fn start_queue(&self, _settings: &mut (), _queue: usize, _rings: &Rings) -> Result<((), ())> {
         Ok(((), ()))
     }
 
@@ -167,6 +191,10 @@ impl nic::NetDeviceOps for Card {
         // E0521: `control` escapes
         #[cfg(misuse = "device_kept_past_unbind")]
         keep(control.device());
+
+        // E0624: method `queues` is private
+        #[cfg(misuse = "queue_reached_from_the_control_path")]
+        control.queues();
 
         let settings = control.settings();
         *settings = ();
@@ -184,13 +212,21 @@ impl nic::NetDeviceOps for Card {
         });
     }
 
-    fn interrupt(&self) -> Interrupt {
+    fn interrupt(&self, _vector: Vector) -> Interrupt {
         Interrupt::Poll
     }
 
-    fn enable_interrupts(&self) {}
+    fn enable_interrupts(&self, _vector: Vector) {}
 
-    fn receive(&self, _state: &mut (), queue: &mut RxQueue<'_, Self>) {
+    fn receive(&self, state: &mut (), queue: &mut RxQueue<'_, Self>) {
+        *state = ();
+        // E0521: `state` escapes
+        #[cfg(misuse = "poll_state_left_for_another_queue")]
+        return keep(state);
+        // E0277: between threads safely
+        #[cfg(misuse = "rx_ring_lent_to_another_cpu")]
+        return lend(queue);
+
         let load = queue.received();
         keep(queue.moderation_level(load, load));
         // E0521: `queue` escapes
@@ -244,6 +280,20 @@ impl nic::NetDeviceOps for Card {
 
 #[vtable]
 impl nic::EthtoolOps for Card {}
+
+/// Even with two polls in hand, a packet of one cannot be delivered in the other.
+pub fn two_queues(
+    one: &mut RxQueue<'_, impl nic::RingOps>,
+    other: &mut RxQueue<'_, impl nic::RingOps>,
+) {
+    other.for_each(|frame| frame.into_skb());
+    if let Some(skb) = one.next_frame().and_then(|frame| frame.into_skb()) {
+        // error: lifetime may not live long enough
+        #[cfg(misuse = "skb_delivered_by_another_queue")]
+        return other.deliver(skb);
+        one.deliver(skb);
+    }
+}
 
 /// A device can write any bytes to a descriptor.
 pub fn descriptors() {

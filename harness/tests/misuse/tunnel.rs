@@ -148,7 +148,7 @@ impl Operations for Fixed {
         packet.first();
         // E0382: use of moved value: `route`
         #[cfg(misuse = "route_used_twice")]
-        tunnel.send_empty(route, &headers, bh);
+        tunnel.send_empty(&[], route, &headers, bh);
     }
 }
 
@@ -205,6 +205,10 @@ impl Handler for Fixed {
         // E0308: expected `SkBuff<Tx<'_>>`, found `SkBuff`
         #[cfg(misuse = "skb_with_no_device_transmitted")]
         tunnel.send(skb, route, &Headers::new(*peer, 1, 1), bh);
+
+        // E0599: no method named `tunnel_info`
+        #[cfg(misuse = "metadata_of_skb_with_no_route")]
+        skb.tunnel_info();
 
         // What holds no pointer into the stack may be kept, and passed on.
         keep(route.max_payload());

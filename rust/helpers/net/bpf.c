@@ -2,6 +2,7 @@
 
 #include <linux/bpf.h>
 #include <linux/bpf_trace.h>
+#include <linux/filter.h>
 
 __rust_helper void rust_helper_bpf_prog_put(struct bpf_prog *prog)
 {
@@ -19,4 +20,9 @@ __rust_helper void rust_helper_trace_xdp_exception(const struct net_device *dev,
 						   u32 action)
 {
 	trace_xdp_exception(dev, prog, action);
+}
+
+__rust_helper struct bpf_redirect_info *rust_helper_bpf_net_ctx_get_ri(void)
+{
+	return bpf_net_ctx_get_ri();
 }

@@ -29,9 +29,11 @@ __rust_helper bool rust_helper_netdev_xmit_more(void)
 	return netdev_xmit_more();
 }
 
-__rust_helper void rust_helper_netif_tx_disable(struct net_device *dev)
+__rust_helper int rust_helper_netif_set_xps_queue(struct net_device *dev,
+						  const struct cpumask *mask,
+						  u16 index)
 {
-	netif_tx_disable(dev);
+	return netif_set_xps_queue(dev, mask, index);
 }
 
 __rust_helper void rust_helper___netif_tx_lock_bh(struct netdev_queue *txq)
@@ -85,6 +87,18 @@ __rust_helper void rust_helper_netif_napi_set_irq(struct napi_struct *napi,
 __rust_helper void rust_helper_netif_napi_del(struct napi_struct *napi)
 {
 	netif_napi_del(napi);
+}
+
+__rust_helper bool rust_helper_netif_tx_owned(struct netdev_queue *txq,
+					      unsigned int cpu)
+{
+	return netif_tx_owned(txq, cpu);
+}
+
+__rust_helper void
+rust_helper_dev_core_stats_tx_dropped_inc(struct net_device *dev)
+{
+	dev_core_stats_tx_dropped_inc(dev);
 }
 
 __rust_helper bool rust_helper_napi_schedule(struct napi_struct *napi)

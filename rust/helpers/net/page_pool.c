@@ -2,14 +2,6 @@
 
 #include <net/page_pool/helpers.h>
 
-__rust_helper struct page *rust_helper_page_pool_alloc(struct page_pool *pool,
-						       unsigned int *offset,
-						       unsigned int *size,
-						       gfp_t gfp)
-{
-	return page_pool_alloc(pool, offset, size, gfp);
-}
-
 __rust_helper void rust_helper_page_pool_put_full_page(struct page_pool *pool,
 						       struct page *page,
 						       bool allow_direct)
@@ -26,4 +18,15 @@ rust_helper_page_pool_get_dma_addr(const struct page *page)
 __rust_helper void *rust_helper_page_address(const struct page *page)
 {
 	return page_address(page);
+}
+
+__rust_helper struct page *rust_helper_virt_to_head_page(const void *addr)
+{
+	return virt_to_head_page(addr);
+}
+
+__rust_helper void rust_helper_page_pool_fragment_page(struct page *page,
+						       long nr)
+{
+	page_pool_fragment_page(page, nr);
 }

@@ -17,3 +17,8 @@ rust_helper_l3mdev_master_ifindex_rcu(const struct net_device *dev)
 {
 	return l3mdev_master_ifindex_rcu(dev);
 }
+
+__rust_helper int rust_helper_inet_sdif(const struct sk_buff *skb)
+{
+	return inet_sdif(skb);
+}

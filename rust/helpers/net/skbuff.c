@@ -100,9 +100,10 @@ __rust_helper void rust_helper_skb_reserve(struct sk_buff *skb, int len)
 	skb_reserve(skb, len);
 }
 
-__rust_helper void *rust_helper___skb_put(struct sk_buff *skb, unsigned int len)
+__rust_helper void rust_helper_skb_metadata_set(struct sk_buff *skb,
+						u8 meta_len)
 {
-	return __skb_put(skb, len);
+	skb_metadata_set(skb, meta_len);
 }
 
 __rust_helper void rust_helper_skb_mark_for_recycle(struct sk_buff *skb)
@@ -245,4 +246,9 @@ rust_helper_skb_postpull_rcsum(struct sk_buff *skb,
 __rust_helper void rust_helper_skb_reset_network_header(struct sk_buff *skb)
 {
 	skb_reset_network_header(skb);
+}
+
+__rust_helper int rust_helper_skb_unclone(struct sk_buff *skb, gfp_t priority)
+{
+	return skb_unclone(skb, priority);
 }

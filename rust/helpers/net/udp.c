@@ -31,3 +31,15 @@ rust_helper_udp_hashslot(struct udp_table *table,
 {
 	return udp_hashslot(table, net, num);
 }
+
+__rust_helper void rust_helper_udp_drops_inc(struct sock *sk)
+{
+	udp_drops_inc(sk);
+}
+
+__rust_helper bool rust_helper_udp_sk_bound_dev_eq(const struct net *net,
+						   int bound_dev_if, int dif,
+						   int sdif)
+{
+	return udp_sk_bound_dev_eq(net, bound_dev_if, dif, sdif);
+}

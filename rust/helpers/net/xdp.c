@@ -2,20 +2,6 @@
 
 #include <net/xdp.h>
 
-__rust_helper void rust_helper_xdp_init_buff(struct xdp_buff *xdp, u32 frame_sz,
-					     struct xdp_rxq_info *rxq)
-{
-	xdp_init_buff(xdp, frame_sz, rxq);
-}
-
-__rust_helper void rust_helper_xdp_prepare_buff(struct xdp_buff *xdp,
-						unsigned char *hard_start,
-						int headroom, int data_len,
-						bool meta_valid)
-{
-	xdp_prepare_buff(xdp, hard_start, headroom, data_len, meta_valid);
-}
-
 __rust_helper bool rust_helper_xdp_buff_add_frag(struct xdp_buff *xdp,
 						 netmem_ref netmem, u32 offset,
 						 u32 size, u32 truesize)
@@ -27,12 +13,6 @@ __rust_helper struct xdp_frame *
 rust_helper_xdp_convert_buff_to_frame(struct xdp_buff *xdp)
 {
 	return xdp_convert_buff_to_frame(xdp);
-}
-
-__rust_helper bool
-rust_helper_xdp_frame_has_frags(const struct xdp_frame *frame)
-{
-	return xdp_frame_has_frags(frame);
 }
 
 __rust_helper struct skb_shared_info *

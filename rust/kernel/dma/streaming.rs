@@ -185,17 +185,29 @@ impl ToDevice {
     ///
     /// # Safety
     ///
-    /// The range must lie in a `DMA_BIDIRECTIONAL` mapping for `dev` that outlives the result.
+    /// `span` must lie in a `DMA_BIDIRECTIONAL` mapping for `dev`.
     #[doc(alias = "dma_sync_single_for_device")]
     #[inline]
-    pub(crate) unsafe fn borrow(dev: &Device<Bound>, address: DmaAddress, len: u32) -> Self {
+    pub(crate) unsafe fn sync(dev: &Device<Bound>, span: Span) {
         let both = bindings::dma_data_direction::DMA_BIDIRECTIONAL;
+        // CAST: A span is made from a `DmaAddress`.
+        let (address, len) = (span.address as DmaAddress, span.len as usize);
         // SAFETY: By the safety requirement.
-        unsafe { bindings::dma_sync_single_for_device(dev.as_raw(), address, len as usize, both) };
+        unsafe { bindings::dma_sync_single_for_device(dev.as_raw(), address, len, both) };
+    }
+
+    /// Stands for a part of a mapping that somebody else will end.
+    ///
+    /// # Safety
+    ///
+    /// `span` must lie in a mapping that outlives the result.
+    #[inline]
+    pub(crate) unsafe fn borrow(span: Span) -> Self {
+        // CAST: A span is made from a `DmaAddress`.
         // INVARIANT: By the safety requirement.
         Self {
-            address,
-            len,
+            address: span.address as DmaAddress,
+            len: span.len,
             kind: Kind::Borrowed,
         }
     }

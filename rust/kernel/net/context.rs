@@ -33,6 +33,20 @@ impl Rtnl {
     }
 }
 
+/// Runs `work` under the RTNL, which the caller must not hold. The lock is private to C, and so is
+/// no [`Mutex`](crate::sync::Mutex).
+#[doc(alias = "rtnl_lock")]
+#[allow(dead_code, reason = "only some frameworks take the lock themselves")]
+pub(crate) fn with_rtnl<R>(work: impl FnOnce(&Rtnl) -> R) -> R {
+    // SAFETY: We hold the lock for as long as the token can be used.
+    unsafe {
+        crate::bindings::rtnl_lock();
+        let result = work(Rtnl::assume_held());
+        crate::bindings::rtnl_unlock();
+        result
+    }
+}
+
 /// Proof that bottom halves cannot run on this CPU. The holder must not sleep.
 ///
 /// # Invariants

@@ -23,6 +23,7 @@ use core::ptr;
 mod buffers;
 mod link;
 mod params;
+mod rss;
 mod stats;
 
 pub(crate) use self::buffers::{
@@ -45,6 +46,10 @@ pub use self::{
         WakeEvents,
         WakeOn,
         WakeSettings, //
+    },
+    rss::{
+        FlowType,
+        HashFields, //
     },
     stats::{
         ControlStats,

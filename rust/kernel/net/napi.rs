@@ -14,53 +14,106 @@ use super::{
 };
 use crate::{
     bindings,
+    container_of,
     prelude::*,
+    sync::atomic::{
+        AtomicFlag,
+        Relaxed, //
+    },
     types::Opaque, //
 };
+use core::ptr;
 
 pub(crate) type PollFn = unsafe extern "C" fn(*mut bindings::napi_struct, c_int) -> c_int;
 
-/// A `struct napi_struct` that serves both queues of a device.
+/// Says which instance, if any, serves the queues numbered `index`.
+///
+/// # Safety
+///
+/// `dev` must have those queues, and either be unregistered or have the caller hold the RTNL.
+/// `napi` must be null or added to it.
+unsafe fn link_queues(dev: &Device, index: u16, napi: *mut bindings::napi_struct) {
+    for kind in [
+        bindings::netdev_queue_type_NETDEV_QUEUE_TYPE_RX,
+        bindings::netdev_queue_type_NETDEV_QUEUE_TYPE_TX,
+    ] {
+        // SAFETY: By the safety requirements.
+        unsafe { bindings::netif_queue_set_napi(dev.as_raw(), index.into(), kind, napi) };
+    }
+}
+
+/// A `struct napi_struct` that serves a transmit queue and a receive queue of the same index.
 ///
 /// # Invariants
 ///
-/// The instance has been added to a device, which outlives it. It is disabled when it is dropped.
+/// While `is_added`, the instance is on the list of a device that outlives it. It is disabled when
+/// it is dropped.
 #[doc(alias = "napi_struct")]
 #[pin_data(PinnedDrop)]
-#[repr(transparent)]
 pub(crate) struct Napi {
     #[pin]
     inner: Opaque<bindings::napi_struct>,
+    is_added: AtomicFlag,
 }
 
 impl Napi {
-    /// Adds a disabled instance to `dev`.
+    /// Makes an instance that belongs to no device.
+    pub(crate) fn new() -> impl PinInit<Self> {
+        // INVARIANT: It is not added.
+        pin_init!(Self {
+            inner <- pin_init::init_zeroed(),
+            is_added: AtomicFlag::new(false),
+        })
+    }
+
+    /// Returns the instance around a C structure.
     ///
     /// # Safety
     ///
-    /// `dev` must be unregistered and have one queue in each direction. It must outlive the result,
-    /// and be unregistered again by the time that is dropped. `poll` must be safe to call whenever
-    /// the instance is enabled.
+    /// `raw` must be that of a `Napi`.
+    #[inline]
+    pub(crate) unsafe fn container_of(raw: *mut bindings::napi_struct) -> *const Self {
+        // SAFETY: By the safety requirement.
+        unsafe { container_of!(Opaque::cast_from(raw), Self, inner) }
+    }
+
+    /// Adds the instance to `dev`, disabled, for the queues numbered `index`. It has the ID and the
+    /// user's settings that the last instance for them had.
+    ///
+    /// # Safety
+    ///
+    /// The instance must be pinned, and not be added. `dev` must have those queues, and either be
+    /// unregistered or have the caller hold the RTNL. It must outlive the instance, and be
+    /// unregistered by the time that is dropped. `poll` must be safe to call whenever the instance
+    /// is enabled.
     #[doc(alias = "netif_napi_add_config")]
-    pub(crate) unsafe fn new(dev: &Device, irq: c_int, poll: PollFn) -> impl PinInit<Self> + '_ {
-        // INVARIANT: The instance is added here, and the caller has the device outlive it.
-        pin_init!(Self {
-            inner <- Opaque::ffi_init(move |napi: *mut bindings::napi_struct| {
-                // SAFETY: `napi` is pinned and ours to write. The device has queue 0 in both
-                // directions, and as it is invisible, linking them needs no lock.
-                unsafe {
-                    napi.write_bytes(0, 1);
-                    bindings::netif_napi_add_config(dev.as_raw(), napi, Some(poll), 0);
-                    bindings::netif_napi_set_irq(napi, irq);
-                    for kind in [
-                        bindings::netdev_queue_type_NETDEV_QUEUE_TYPE_RX,
-                        bindings::netdev_queue_type_NETDEV_QUEUE_TYPE_TX,
-                    ] {
-                        bindings::netif_queue_set_napi(dev.as_raw(), 0, kind, napi);
-                    }
-                }
-            }),
-        })
+    pub(crate) unsafe fn add(&self, dev: &Device, index: u16, irq: c_int, poll: PollFn) {
+        let napi = self.as_raw();
+        // SAFETY: The structure is zeroed, or was deleted a grace period ago. The caller vouches
+        // for the rest.
+        unsafe {
+            bindings::netif_napi_add_config(dev.as_raw(), napi, Some(poll), index.into());
+            bindings::netif_napi_set_irq(napi, irq);
+            link_queues(dev, index, napi);
+        }
+        // INVARIANT: It has just been added.
+        self.is_added.store(true, Relaxed);
+    }
+
+    /// Undoes [`Napi::add`], and waits for a grace period.
+    ///
+    /// # Safety
+    ///
+    /// The instance must be disabled, and added with these arguments. The RTNL must be held.
+    #[doc(alias = "netif_napi_del")]
+    pub(crate) unsafe fn delete(&self, dev: &Device, index: u16) {
+        // INVARIANT: It is deleted below.
+        self.is_added.store(false, Relaxed);
+        // SAFETY: By the safety requirements.
+        unsafe {
+            link_queues(dev, index, ptr::null_mut());
+            bindings::netif_napi_del(self.as_raw());
+        }
     }
 
     #[inline]
@@ -72,39 +125,49 @@ impl Napi {
     ///
     /// # Safety
     ///
-    /// The instance must be disabled, and must be disabled again before it is dropped.
+    /// The instance must be added and disabled, and must be disabled again before it is dropped.
     #[doc(alias = "napi_enable")]
     pub(crate) unsafe fn enable(&self) {
         // SAFETY: The instance is added and disabled.
         unsafe { bindings::napi_enable(self.as_raw()) };
     }
 
-    /// Forbids polls, and waits until the last has returned.
+    /// Forbids polls of `all`, and waits until the last has returned.
     ///
     /// # Safety
     ///
-    /// The instance must be enabled.
+    /// Each instance must be enabled, and be there only once.
     #[doc(alias = "napi_disable")]
-    pub(crate) unsafe fn disable(&self) {
-        // SAFETY: The instance is added and enabled. `napi_disable()` waits only until the poll has
-        // completed; the grace period covers the rest of it, which re-arms interrupts.
-        unsafe {
-            bindings::napi_disable(self.as_raw());
-            bindings::synchronize_net();
+    pub(crate) unsafe fn disable<'a>(all: impl IntoIterator<Item = &'a Self>) {
+        for napi in all {
+            // SAFETY: The instance is added and enabled.
+            unsafe { bindings::napi_disable(napi.as_raw()) };
         }
+        // That waits only until a poll has completed, and not for the rest of it, which re-arms
+        // interrupts.
+        // SAFETY: We may sleep, as above.
+        unsafe { bindings::synchronize_net() };
     }
 
-    /// Asks for a poll. Does nothing if the instance is disabled.
+    /// Asks for a poll, in any context. Does nothing if the instance is disabled or deleted.
+    ///
+    /// # Safety
+    ///
+    /// The instance must have been added at some time.
     #[doc(alias = "napi_schedule")]
     #[inline]
-    pub(crate) fn schedule(&self) {
-        // SAFETY: The instance is added. This is allowed in any context and any state.
+    pub(crate) unsafe fn schedule(&self) {
+        // SAFETY: From the first adding on, `NAPI_STATE_SCHED` is set unless it is enabled.
         unsafe { bindings::napi_schedule(self.as_raw()) };
     }
 
     /// Like [`Napi::schedule`], for process context, where nothing else would run the softirq.
-    pub(crate) fn schedule_from_task(&self) {
-        // SAFETY: The two calls are balanced.
+    ///
+    /// # Safety
+    ///
+    /// The instance must have been added at some time.
+    pub(crate) unsafe fn schedule_from_task(&self) {
+        // SAFETY: By the safety requirement, and the two calls around it are balanced.
         unsafe {
             bindings::local_bh_disable();
             self.schedule();
@@ -148,8 +211,11 @@ impl Napi {
 #[pinned_drop]
 impl PinnedDrop for Napi {
     fn drop(self: Pin<&mut Self>) {
-        // SAFETY: The instance is added and disabled, and its device is alive, by the invariant.
-        // The queues still point here, but nobody looks at those of an unregistered device.
-        unsafe { bindings::netif_napi_del(self.as_raw()) };
+        if self.is_added.load(Relaxed) {
+            // SAFETY: The instance is added and disabled, and its device is alive, by the
+            // invariant. The queues still point here, but nobody looks at those of an unregistered
+            // device.
+            unsafe { bindings::netif_napi_del(self.as_raw()) };
+        }
     }
 }

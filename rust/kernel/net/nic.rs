@@ -3,32 +3,35 @@
 //! Drivers for PCI Ethernet cards.
 //!
 //! This module owns all that must happen in one order or corrupt memory: the `net_device`, the
-//! interrupt, NAPI, bus mastering, both descriptor rings and every buffer in them. A driver
+//! interrupts, NAPI, bus mastering, the descriptor rings and every buffer in them. A driver
 //! implements [`Driver`], [`RingOps`], [`NetDeviceOps`] and [`EthtoolOps`], and is left with what
 //! is particular to its hardware: registers, and the format of descriptors.
 //!
-//! It fits a card with one interrupt and one ring in each direction, which reads no descriptor past
-//! the index of its last doorbell, and reports a finished descriptor by writing to it.
+//! It fits a card that reads no descriptor past the index of its last doorbell, and reports a
+//! finished descriptor by writing to it. The card has one queue or, with MSI-X, up to
+//! [`RingOps::MAX_QUEUES`]. Each queue has a ring in both directions, a [`Vector`], a NAPI
+//! instance, a page pool, counters and DIM of its own.
 //!
 //! # Who owns what
 //!
-//! | State                       | Reached through      | Exclusive because of    |
-//! |-----------------------------|----------------------|-------------------------|
-//! | The driver's own type       | `&self`, everywhere  | nothing: it is [`Sync`] |
-//! | [`NetDeviceOps::Settings`]  | [`Control`]          | the control mutex       |
-//! | [`RingOps::TxState`]        | `&mut` in `transmit` | the transmit queue lock |
-//! | [`NetDeviceOps::PollState`] | `&mut` in `receive`  | NAPI                    |
+//! | State                       | One for each | Reached through      | Exclusive because of    |
+//! |-----------------------------|--------------|----------------------|-------------------------|
+//! | The driver's own type       | device       | `&self`, everywhere  | nothing: it is [`Sync`] |
+//! | [`NetDeviceOps::Settings`]  | device       | [`Control`]          | the control mutex       |
+//! | [`RingOps::TxState`]        | queue        | `&mut` in `transmit` | the queue's lock        |
+//! | [`NetDeviceOps::PollState`] | queue        | `&mut` in `receive`  | NAPI                    |
 //!
-//! So the data path takes no lock of its own, and transmit and receive share none. Only a frame
-//! that an XDP program sends takes the transmit queue's lock from a poll.
+//! So the data path takes no lock of its own, and neither two queues nor transmit and receive share
+//! one. Only a frame that an XDP program sends takes a transmit queue's lock from a poll.
 //!
 //! A buffer that is in a ring cannot be reached from the driver, and the driver cannot free a ring.
-//! The device is a bus master only from the end of [`NetDeviceOps::start`] until its rings are to
-//! be emptied, whatever [`NetDeviceOps::stop`] did.
+//! The device is a bus master only from the last [`NetDeviceOps::start_queue`] until its rings are
+//! to be emptied, whatever [`NetDeviceOps::stop`] did. Only a driver with
+//! [`NetDeviceOps::stop_queue`] has one queue emptied while the device stays one.
 //!
 //! What the driver tells the device, no type can check. It is trusted to pass on the addresses and
 //! lengths that it was given, to make the device forget any earlier ones in `start`, and not to
-//! call a descriptor finished before the device has.
+//! call a descriptor finished, or a queue stopped, before it is.
 //!
 //! # Examples
 //!
@@ -36,13 +39,15 @@
 //!
 //! ```
 //! use kernel::{
-//!     device::Bound,
 //!     dma::streaming::Span,
 //!     io::Io,
 //!     net::{
 //!         addr::MacAddr,
 //!         dev::Setup,
-//!         nic::{self, Control, Interrupt, Layout, Rings, RxQueue, RxStatus, TxQueue},
+//!         nic::{
+//!             self, Channels, Control, Interrupt, Layout, PciDevice, Rings, RxQueue, RxStatus,
+//!             TxQueue, Vector,
+//!         },
 //!         skb::{DropReason, SkBuff, Tx},
 //!     },
 //!     pci,
@@ -67,7 +72,7 @@
 //!         });
 //!     }
 //!
-//!     fn tx_doorbell(&self, next: u32) {
+//!     fn tx_doorbell(&self, _queue: usize, next: u32) {
 //!         self.0.write32(next, 0x08);
 //!     }
 //!
@@ -79,7 +84,7 @@
 //!         [buffer.address(), buffer.len().into()]
 //!     }
 //!
-//!     fn rx_doorbell(&self, next: u32) {
+//!     fn rx_doorbell(&self, _queue: usize, next: u32) {
 //!         self.0.write32(next, 0x0c);
 //!     }
 //!
@@ -102,7 +107,12 @@
 //!         Ok(((), Layout::new(256, 256, 1536, 1)))
 //!     }
 //!
-//!     fn start(&self, _settings: &mut (), rings: &Rings) -> Result<((), ())> {
+//!     fn start(&self, _settings: &mut (), _channels: Channels) -> Result {
+//!         self.0.write32(1, 0x1c);
+//!         Ok(())
+//!     }
+//!
+//!     fn start_queue(&self, _settings: &mut (), _: usize, rings: &Rings) -> Result<((), ())> {
 //!         self.0.write32(rings.tx.address() as u32, 0x00);
 //!         self.0.write32(rings.rx.address() as u32, 0x04);
 //!         Ok(((), ()))
@@ -116,7 +126,7 @@
 //!         control.set_carrier(control.nic().0.read32(0x18) != 0);
 //!     }
 //!
-//!     fn interrupt(&self) -> Interrupt {
+//!     fn interrupt(&self, _vector: Vector) -> Interrupt {
 //!         if self.0.read32(0x14) == 0 {
 //!             return Interrupt::NotOurs;
 //!         }
@@ -124,7 +134,7 @@
 //!         Interrupt::Poll
 //!     }
 //!
-//!     fn enable_interrupts(&self) {
+//!     fn enable_interrupts(&self, _vector: Vector) {
 //!         self.0.write32(1, 0x10);
 //!     }
 //!
@@ -147,7 +157,7 @@
 //!     const ID_TABLE: pci::IdTable<()> = &IDS;
 //!
 //!     fn probe<'bound>(
-//!         pdev: &'bound pci::Device<Bound>,
+//!         pdev: &'bound PciDevice,
 //!         _info: &'bound (),
 //!     ) -> impl PinInit<Card<'bound>, Error> + 'bound {
 //!         pdev.iomap_region_sized(0, c"card").map(Card)
@@ -159,7 +169,9 @@
 mod bus;
 mod counters;
 mod filters;
+mod irq;
 mod power;
+mod spread;
 
 mod ring;
 
@@ -167,10 +179,14 @@ mod queue;
 
 mod netdev;
 
+mod handlers;
+
+mod channels;
 mod control;
 mod ethtool;
-mod handlers;
 mod offline;
+mod xsk;
+
 mod xdp;
 
 mod callbacks;
@@ -192,13 +208,18 @@ pub use self::{
         AddrList,
         RxMode, //
     },
+    irq::{
+        Channels,
+        Interrupt,
+        Vector, //
+    },
     netdev::{
         Control,
-        Interrupt,
         NetDeviceOps, //
     },
     offline::Offline,
     pci::{
+        function::PciDevice,
         Adapter,
         Driver, //
     },

@@ -43,6 +43,8 @@ pub use self::batch::{
     Batch,
     Batched, //
 };
+#[cfg(MODULE)]
+pub(crate) use self::claim::wait_for_claims;
 
 use self::claim::Claim;
 
@@ -111,11 +113,11 @@ impl Drop for Port {
 #[kunit_tests(rust_net_port)]
 mod tests {
     use super::*;
+    use crate::net::context::with_rtnl;
     use crate::{
         error::to_result,
         types::ScopeGuard, //
     };
-    use claim::with_rtnl;
 
     const NAME: &CStr = c"rust_port0";
 

@@ -273,6 +273,11 @@ impl Route<'_> {
         unsafe { bindings::dst_dev(self.dst.as_ptr()) }
     }
 
+    #[inline]
+    pub(crate) fn as_raw(&self) -> *mut bindings::dst_entry {
+        self.dst.as_ptr()
+    }
+
     /// Hands our reference to C.
     #[inline]
     pub(crate) fn into_raw(self) -> *mut bindings::dst_entry {

@@ -208,7 +208,12 @@ impl<S> SkBuff<S> {
     #[inline]
     pub(crate) fn headroom(&self) -> usize {
         // SAFETY: The skb is valid, and only we may write to it.
-        unsafe { (*self.as_raw()).data.addr() - (*self.as_raw()).head.addr() }
+        unsafe {
+            (*self.as_raw())
+                .data
+                .addr()
+                .wrapping_sub((*self.as_raw()).head.addr())
+        }
     }
 
     /// Returns the length of the packet, fragments included.
@@ -226,7 +231,10 @@ impl<S> SkBuff<S> {
         let skb = self.as_raw();
         // SAFETY: `len - data_len` bytes at `data` are initialised, by the invariant. The owner of
         // a clone copies them before it writes, and we need `&mut self` to write or to move them.
-        unsafe { slice::from_raw_parts((*skb).data, ((*skb).len - (*skb).data_len) as usize) }
+        unsafe {
+            let len = (*skb).len.wrapping_sub((*skb).data_len);
+            slice::from_raw_parts((*skb).data, len as usize)
+        }
     }
 
     /// Returns the number of page fragments.

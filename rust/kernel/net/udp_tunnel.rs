@@ -7,9 +7,11 @@
 //! IPv6 packet as the whole payload of each datagram. [`UdpTransport::set_framing`] makes it an
 //! Ethernet device, or makes room for a header of the driver's own.
 //!
-//! The transport owns the socket, the route cache, the receive queues, a timer and a work item, and
-//! deletes the device when the socket's namespace goes. The driver decides whom to listen to, where
-//! to send and what the outer headers say. `samples/rust/rust_vxlan.rs` is a whole driver.
+//! The transport holds the socket, the route cache, the receive queues, a timer and a work item,
+//! and deletes the device when the socket's namespace goes. The driver decides whom to listen to,
+//! where to send and what the outer headers say. `samples/rust/rust_vxlan.rs` is a whole driver.
+//!
+//! Any number of tunnels share a port if a [`Selector`] tells their datagrams apart.
 //!
 //! C header: [`include/net/udp_tunnel.h`](srctree/include/net/udp_tunnel.h)
 //!
@@ -82,13 +84,18 @@
 //! ```
 
 mod binding;
+pub(crate) mod events;
 mod framing;
 mod gro;
 mod handler;
 mod icmp;
 mod inner;
+mod metadata;
+mod pmtu;
 mod rx;
+mod sharing;
 mod socket;
+mod table;
 mod transport;
 mod tx;
 
@@ -96,6 +103,7 @@ pub use self::{
     binding::SocketConfig,
     framing::{
         Framing,
+        KeyedHeader,
         LinkLayer, //
     },
     handler::Handler,
@@ -103,7 +111,9 @@ pub use self::{
         IcmpError,
         IcmpReport, //
     },
+    metadata::TunnelInfo,
     rx::Datagram,
+    table::Selector,
     transport::{
         Tunnel,
         UdpTransport, //

@@ -9,6 +9,7 @@
 
 use super::{
     dev::Device,
+    napi::Napi,
     page_pool::{
         Buffer,
         PagePool, //
@@ -81,18 +82,23 @@ impl Attachment {
         self.0.xchg(core::ptr::null_mut(), Full);
     }
 
-    /// Returns the program, ready to run on the frames of `queue`.
+    /// Returns the program, ready to run on the frames of `queue`, which may be a socket's chunks.
     ///
     /// # Safety
     ///
     /// `'a` must lie within one poll, with a budget, of the NAPI instance that the pool of `queue`
     /// is linked to, and `queue` must outlive it.
     #[inline]
-    pub(crate) unsafe fn hook<'a>(&self, queue: &QueueInfo) -> Option<Hook<'a>> {
+    pub(crate) unsafe fn hook<'a>(&self, queue: &QueueInfo, has_chunks: bool) -> Option<Hook<'a>> {
         // INVARIANT: A poll is an RCU read-side critical section, so the program outlives it.
         NonNull::new(self.0.load(Acquire)).map(|program| Hook {
             program,
             queue: queue.0.get(),
+            chunks_target: match has_chunks {
+                // SAFETY: A poll with a budget has such a context, until it returns.
+                true => NonNull::new(unsafe { bindings::bpf_net_ctx_get_ri() }),
+                false => None,
+            },
             _poll: PhantomData,
         })
     }
@@ -113,29 +119,64 @@ pub(crate) unsafe fn wants_single_buffers(program: *const bindings::bpf_prog) ->
 ///
 /// # Invariants
 ///
-/// It is registered, for a device that outlives it and a pool that was made for XDP.
+/// It is registered, for a device that outlives it. Its memory is a socket's, or else a pool that
+/// was made for XDP.
 #[doc(alias = "xdp_rxq_info")]
 pub(crate) struct QueueInfo(KBox<Opaque<bindings::xdp_rxq_info>>);
 
 impl QueueInfo {
-    /// Describes queue 0 of `dev`.
+    /// Describes the receive queue numbered `index` of `dev`.
     ///
     /// # Safety
     ///
-    /// `pool` must have been made for XDP, and `dev` must outlive the result.
-    pub(crate) unsafe fn new(dev: &Device, pool: &PagePool<'_>) -> Result<Self> {
+    /// `pool` must have been made for XDP, and `dev` must have that queue and outlive the result.
+    pub(crate) unsafe fn new(dev: &Device, index: u16, pool: &PagePool<'_>) -> Result<Self> {
+        let kind = bindings::xdp_mem_type_MEM_TYPE_PAGE_POOL;
+        // SAFETY: By the safety requirements. Every buffer of such a pool has the same size.
+        unsafe { Self::register(dev, index, pool.buffer_size(), kind, pool.as_raw().cast()) }
+    }
+
+    /// Describes that queue to each chunk of a socket's pool.
+    ///
+    /// # Safety
+    ///
+    /// `pool` must be valid and not in use, and `dev` must have that queue and outlive the result.
+    pub(crate) unsafe fn for_socket(
+        dev: &Device,
+        index: u16,
+        pool: *mut bindings::xsk_buff_pool,
+    ) -> Result<Self> {
+        let kind = bindings::xdp_mem_type_MEM_TYPE_XSK_BUFF_POOL;
+        // SAFETY: By the safety requirements. Its frames have no fragments.
+        unsafe {
+            // The core would give an allocator one of its few IDs, and never take that back.
+            let this = Self::register(dev, index, 0, kind, core::ptr::null_mut())?;
+            bindings::xsk_pool_set_rxq_info(pool, this.0.get());
+            Ok(this)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `memory` must be an allocator of that `kind` with fragments of that size, or null for a
+    /// socket. `dev` must have that queue and outlive the result.
+    unsafe fn register(
+        dev: &Device,
+        index: u16,
+        fragment_size: u32,
+        kind: bindings::xdp_mem_type,
+        memory: *mut c_void,
+    ) -> Result<Self> {
         let info = KBox::new(Opaque::zeroed(), GFP_KERNEL)?;
-        // SAFETY: The structure is zeroed. Every buffer of such a pool has the same size.
+        // SAFETY: The structure is zeroed.
         to_result(unsafe {
-            bindings::__xdp_rxq_info_reg(info.get(), dev.as_raw(), 0, 0, pool.buffer_size())
+            bindings::__xdp_rxq_info_reg(info.get(), dev.as_raw(), index.into(), 0, fragment_size)
         })?;
         // INVARIANT: It has just been registered.
         let this = Self(info);
-        let kind = bindings::xdp_mem_type_MEM_TYPE_PAGE_POOL;
-        // SAFETY: The structure is registered. It takes a reference to the pool, which is valid.
-        to_result(unsafe {
-            bindings::xdp_rxq_info_reg_mem_model(this.0.get(), kind, pool.as_raw().cast())
-        })?;
+        // SAFETY: The structure is registered, and the allocator is of that kind. It takes a
+        // reference to a page pool.
+        to_result(unsafe { bindings::xdp_rxq_info_reg_mem_model(this.0.get(), kind, memory) })?;
         Ok(this)
     }
 }
@@ -151,12 +192,15 @@ impl Drop for QueueInfo {
 ///
 /// # Invariants
 ///
-/// `program`, and the [`QueueInfo`] that `queue` is in, are valid during `'a`. The holder is the
+/// `program`, and the [`QueueInfo`] that `queue` is in, are valid during `'a`. So is
+/// `chunks_target`, which is there if the frames are chunks. The holder is the
 /// poll, with a budget, of the NAPI instance that the queue's pool is linked to.
 #[derive(Clone, Copy)]
 pub(crate) struct Hook<'a> {
     program: NonNull<bindings::bpf_prog>,
     queue: *mut bindings::xdp_rxq_info,
+    /// Where the program says what it redirects to.
+    chunks_target: Option<NonNull<bindings::bpf_redirect_info>>,
     _poll: PhantomData<&'a QueueInfo>,
 }
 
@@ -165,10 +209,8 @@ pub(crate) struct Hook<'a> {
 pub(crate) enum Verdict {
     /// It is for the stack: a new packet that starts with a linear Ethernet header.
     Pass(NonNull<bindings::sk_buff>),
-    /// It is to be sent back. It starts in the page that it came in, and has no other pool's pages.
+    /// It is to be sent back. It has the pages that it came in, or is a copy of a socket's chunk.
     Transmit(XdpFrame),
-    /// It is on its way elsewhere, and [`Hook::flush`] must be called before the poll ends.
-    Redirected,
     /// The program had it dropped.
     Dropped,
     /// It was dropped, for want of memory for a packet.
@@ -180,58 +222,127 @@ pub(crate) enum Verdict {
 impl Hook<'_> {
     /// Tells whether the program can only look at a frame of one buffer.
     #[inline]
-    pub(crate) fn wants_single_buffers(self) -> bool {
+    pub(crate) fn wants_single_buffers(&self) -> bool {
         // SAFETY: The program is valid, by the invariant.
         unsafe { wants_single_buffers(self.program.as_ptr()) }
     }
 
-    /// Runs the program on a frame, given as buffers with their lengths, and takes those over.
+    /// Describes in `place` a frame of `len` bytes, which start `headroom` bytes into `buffer`.
     ///
     /// # Safety
     ///
-    /// The buffers must be of the queue's pool, with that many bytes visible to the CPU after
-    /// `headroom`, the pool's. The first must hold at least an Ethernet header. There must be at
-    /// most `MAX_SKB_FRAGS` others, and none if the program [wants](Hook::wants_single_buffers) so.
-    /// Interrupts must be on.
-    #[doc(alias = "bpf_prog_run_xdp")]
-    #[inline]
-    pub(crate) unsafe fn run(
-        self,
+    /// The buffer must be of the queue's pool, with that headroom and at most its capacity.
+    #[doc(alias("xdp_init_buff", "xdp_prepare_buff"))]
+    #[inline(always)]
+    pub(crate) unsafe fn describe(
+        &self,
+        place: &mut MaybeUninit<bindings::xdp_buff>,
+        buffer: &Buffer,
         headroom: u32,
-        (first, len): (Buffer, u32),
-        others: impl Iterator<Item = (Buffer, u32)>,
-    ) -> Verdict {
-        let mut buff = MaybeUninit::<bindings::xdp_buff>::uninit();
-        let buff = buff.as_mut_ptr();
-        // CAST: The headroom and the length are less than a page.
-        // SAFETY: These calls set every field that is read for a program on a receive queue. Each
-        // buffer has its tailroom, and there is room for the fragments, so adding them cannot fail.
+        len: u32,
+    ) -> *mut bindings::xdp_buff {
+        let buff = place.as_mut_ptr();
+        // SAFETY: The frame lies in the buffer. These are all of the fields that are read for a
+        // program on a receive queue.
         unsafe {
-            bindings::xdp_init_buff(buff, first.size, self.queue);
-            bindings::xdp_prepare_buff(buff, first.start(), headroom as c_int, len as c_int, true);
-            for (buffer, len) in others {
-                let memory = bindings::page_to_netmem(buffer.page);
-                let offset = buffer.offset + headroom;
-                bindings::xdp_buff_add_frag(buff, memory, offset, len, buffer.size);
-            }
-            self.judge(buff)
+            let data = buffer.start.add(headroom as usize).cast::<c_void>();
+            ((*buff).data, (*buff).data_meta) = (data, data);
+            (*buff).data_end = data.byte_add(len as usize);
+            ((*buff).data_hard_start, (*buff).rxq) = (buffer.start.cast(), self.queue);
+            (*buff).__bindgen_anon_1.__bindgen_anon_1.frame_sz = buffer.size;
+            (*buff).__bindgen_anon_1.__bindgen_anon_1.flags = 0;
+        }
+        buff
+    }
+
+    /// Appends `len` bytes, which start `headroom` bytes into `buffer`, and takes that over.
+    ///
+    /// # Safety
+    ///
+    /// `buff` must be from [`Hook::describe`], and have fewer than `MAX_SKB_FRAGS` fragments. The
+    /// buffer must be as that asks. The program must not [want](Hook::wants_single_buffers) single
+    /// buffers.
+    #[doc(alias = "xdp_buff_add_frag")]
+    #[inline]
+    pub(crate) unsafe fn append(
+        &self,
+        buff: *mut bindings::xdp_buff,
+        buffer: Buffer,
+        headroom: u32,
+        len: u32,
+    ) {
+        // SAFETY: The first buffer has its tailroom, with room for this, so it cannot fail.
+        unsafe {
+            let memory = bindings::page_to_netmem(buffer.page());
+            bindings::xdp_buff_add_frag(buff, memory, buffer.offset_of(headroom), len, buffer.size);
         }
     }
 
+    /// Runs the program, and returns what it asks for.
+    ///
     /// # Safety
     ///
-    /// `buff` must describe a frame of the queue, whose buffers the caller gives up. Interrupts
-    /// must be on.
-    #[inline(never)]
-    unsafe fn judge(self, buff: *mut bindings::xdp_buff) -> Verdict {
-        let program = self.program.as_ptr();
-        // SAFETY: We are the poll, by the invariant, which all of these calls ask for. Each branch
-        // either passes the buffers on and returns, or leaves them to be freed at the end.
+    /// `buff` must describe a frame of the queue that is the caller's, is visible to the CPU and
+    /// has at least an Ethernet header. Interrupts must be on.
+    #[doc(alias = "bpf_prog_run_xdp")]
+    #[inline(always)]
+    pub(crate) unsafe fn run(&self, buff: *mut bindings::xdp_buff) -> bindings::xdp_action {
+        // SAFETY: We are the poll, by the invariant, and the caller vouches for the frame.
+        unsafe { bindings::bpf_prog_run_xdp(self.program.as_ptr(), buff) }
+    }
+
+    /// Redirects the frame, if that is the `action`. If this returns `true`, its buffers are on
+    /// their way, and [`Hook::flush`] must be called before the poll ends.
+    ///
+    /// # Safety
+    ///
+    /// [`Hook::run`] must just have returned `action` for `buff`.
+    #[doc(alias = "xdp_do_redirect")]
+    #[inline(always)]
+    pub(crate) unsafe fn redirect(
+        &self,
+        action: bindings::xdp_action,
+        buff: *mut bindings::xdp_buff,
+    ) -> bool {
+        if action != bindings::xdp_action_XDP_REDIRECT {
+            return false;
+        }
+        // SAFETY: We are the poll, by the invariant, and the program has chosen the target.
         unsafe {
-            let dev = (*self.queue).dev;
-            let action = bindings::bpf_prog_run_xdp(program, buff);
+            let (dev, program) = ((*self.queue).dev, self.program.as_ptr());
+            let to_socket = bindings::bpf_map_type_BPF_MAP_TYPE_XSKMAP;
+            match self.chunks_target {
+                Some(target) if (*target.as_ptr()).map_type != to_socket => {
+                    redirect_copy(dev, buff, program)
+                }
+                _ => bindings::xdp_do_redirect(dev, buff, program) == 0,
+            }
+        }
+    }
+
+    /// Carries out any other action, and takes the frame's buffers over.
+    ///
+    /// # Safety
+    ///
+    /// [`Hook::redirect`] must just have refused these arguments. `napi` must be the queue's.
+    #[inline(never)]
+    pub(crate) unsafe fn act(
+        &self,
+        action: bindings::xdp_action,
+        buff: *mut bindings::xdp_buff,
+        napi: &Napi,
+    ) -> Verdict {
+        // SAFETY: We are the poll, by the invariant, which all of these calls ask for. Each branch
+        // either passes the buffers on and returns, or leaves them to be freed at the end. A failed
+        // redirect may have freed a chunk already, which the core allows for.
+        unsafe {
+            let is_chunk =
+                (*(*buff).rxq).mem.type_ == bindings::xdp_mem_type_MEM_TYPE_XSK_BUFF_POOL;
             let mut verdict = Verdict::Failed;
             match action {
+                bindings::xdp_action_XDP_PASS if is_chunk => {
+                    verdict = copy_to_skb(buff, napi).map_or(Verdict::NoMemory, Verdict::Pass);
+                }
                 bindings::xdp_action_XDP_PASS => {
                     if let Some(skb) = NonNull::new(bindings::xdp_build_skb_from_buff(buff)) {
                         // That has pulled the Ethernet header, which a program cannot cut short.
@@ -245,19 +356,20 @@ impl Hook<'_> {
                         return Verdict::Transmit(XdpFrame::from_raw(frame));
                     }
                 }
-                bindings::xdp_action_XDP_REDIRECT => {
-                    if bindings::xdp_do_redirect(dev, buff, program) == 0 {
-                        return Verdict::Redirected;
-                    }
-                }
                 bindings::xdp_action_XDP_DROP => verdict = Verdict::Dropped,
-                bindings::xdp_action_XDP_ABORTED => {}
-                _ => bindings::bpf_warn_invalid_xdp_action(dev, program, action),
+                bindings::xdp_action_XDP_REDIRECT | bindings::xdp_action_XDP_ABORTED => {}
+                _ => {
+                    let (dev, program) = ((*self.queue).dev, self.program.as_ptr());
+                    bindings::bpf_warn_invalid_xdp_action(dev, program, action);
+                }
             }
             if matches!(verdict, Verdict::Failed) {
                 self.report_failure(action);
             }
-            bindings::xdp_return_buff(buff);
+            match is_chunk {
+                true => bindings::xsk_buff_free(buff),
+                false => bindings::xdp_return_buff(buff),
+            }
             verdict
         }
     }
@@ -266,7 +378,7 @@ impl Hook<'_> {
     #[doc(alias = "trace_xdp_exception")]
     #[cold]
     #[inline(never)]
-    pub(crate) fn report_failure(self, action: bindings::xdp_action) {
+    pub(crate) fn report_failure(&self, action: bindings::xdp_action) {
         // SAFETY: The device and the program are valid, by the invariants.
         unsafe { bindings::trace_xdp_exception((*self.queue).dev, self.program.as_ptr(), action) };
     }
@@ -274,9 +386,62 @@ impl Hook<'_> {
     /// Sends the redirected frames on.
     #[doc(alias = "xdp_do_flush")]
     #[inline]
-    pub(crate) fn flush(self) {
+    pub(crate) fn flush(&self) {
         // SAFETY: We are the poll, by the invariant.
         unsafe { bindings::xdp_do_flush() };
+    }
+}
+
+/// Redirects a chunk to anything but a socket. Returns whether that worked.
+///
+/// Such a target gets a copy. `xdp_do_redirect()` would make it too, but leak it after an error.
+///
+/// # Safety
+///
+/// The caller must be the poll of `dev`, whose `program` has just redirected the chunk `buff`.
+#[inline(never)]
+unsafe fn redirect_copy(
+    dev: *mut bindings::net_device,
+    buff: *mut bindings::xdp_buff,
+    program: *mut bindings::bpf_prog,
+) -> bool {
+    // SAFETY: By the safety requirements. The copy is null or ours, and stays so after an error.
+    unsafe {
+        let copy = bindings::xdp_convert_buff_to_frame(buff);
+        let is_sent = bindings::xdp_do_redirect_frame(dev, buff, copy, program) == 0;
+        if !is_sent && !copy.is_null() {
+            bindings::xdp_return_frame(copy);
+        }
+        is_sent
+    }
+}
+
+/// Copies a frame of one buffer, and its metadata, into a packet of its own size.
+///
+/// `xdp_build_skb_from_zc()` takes a buffer of the chunk's size, and a full frame in a chunk of
+/// 2 KiB leaves that no room for the shared information.
+///
+/// # Safety
+///
+/// `buff` must be valid, and the caller must be the poll of `napi`.
+unsafe fn copy_to_skb(
+    buff: *mut bindings::xdp_buff,
+    napi: &Napi,
+) -> Option<NonNull<bindings::sk_buff>> {
+    // CAST: The frame is smaller than a page, and a program can add at most 255 bytes of metadata.
+    // SAFETY: The metadata and the frame lie in one buffer, in that order. A process may be writing
+    // to that, so C copies it. The packet is new, ours alone, and has room for both.
+    unsafe {
+        let start = (*buff).data_meta;
+        let (metadata, len) = (
+            (*buff).data.byte_offset_from(start) as u32,
+            (*buff).data_end.byte_offset_from(start) as u32,
+        );
+        let skb = NonNull::new(bindings::napi_alloc_skb(napi.as_raw(), len))?;
+        bindings::skb_put_data(skb.as_ptr(), start, len);
+        bindings::skb_pull(skb.as_ptr(), metadata);
+        bindings::skb_metadata_set(skb.as_ptr(), metadata as u8);
+        Some(skb)
     }
 }
 
@@ -303,19 +468,36 @@ impl XdpFrame {
         Self(ptr)
     }
 
+    /// Hands the frame to whoever will call [`XdpFrame::from_raw`].
+    #[inline]
+    pub(crate) fn into_raw(self) -> NonNull<bindings::xdp_frame> {
+        self.0
+    }
+
+    #[inline]
+    fn has_fragments(&self) -> bool {
+        // SAFETY: The frame is valid, and ours.
+        unsafe { (*self.0.as_ptr()).flags & bindings::xdp_buff_flags_XDP_FLAGS_HAS_FRAGS != 0 }
+    }
+
     /// Returns the length in bytes, fragments included.
     #[inline]
     pub(crate) fn len(&self) -> u32 {
-        // SAFETY: The frame is valid.
-        unsafe { bindings::xdp_get_frame_len(self.0.as_ptr()) }
+        // SAFETY: The frame is valid, and ours.
+        unsafe {
+            match self.has_fragments() {
+                true => bindings::xdp_get_frame_len(self.0.as_ptr()),
+                false => (*self.0.as_ptr()).len,
+            }
+        }
     }
 
-    /// Returns the address and the length of the first buffer.
+    /// Returns the first buffer.
     #[inline]
-    pub(crate) fn linear(&self) -> (*const u8, u32) {
+    pub(crate) fn linear(&self) -> &[u8] {
         let frame = self.0.as_ptr();
-        // SAFETY: The frame is valid, and ours.
-        unsafe { ((*frame).data.cast_const().cast(), (*frame).len) }
+        // SAFETY: The frame is valid and ours, as are its bytes.
+        unsafe { slice::from_raw_parts((*frame).data.cast(), (*frame).len as usize) }
     }
 
     /// Returns the other buffers.
@@ -323,7 +505,7 @@ impl XdpFrame {
     pub(crate) fn fragments(&self) -> &[bindings::skb_frag_t] {
         // SAFETY: The frame is valid and ours. With the flag, `nr_frags` fragments are initialised.
         unsafe {
-            if !bindings::xdp_frame_has_frags(self.0.as_ptr()) {
+            if !self.has_fragments() {
                 return &[];
             }
             let info = bindings::xdp_get_shared_info_from_frame(self.0.as_ptr());

@@ -51,6 +51,11 @@ impl<T: Copy> Draft<T> {
         Ok(Self(KBox::new(Node { head, value }, flags)?))
     }
 
+    /// Replaces the value.
+    pub fn set(&mut self, value: T) {
+        self.0.value = value;
+    }
+
     fn into_raw(self) -> *mut c_void {
         KBox::into_raw(self.0).cast()
     }

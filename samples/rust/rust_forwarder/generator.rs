@@ -25,10 +25,12 @@ use kernel::{
 };
 
 const WRITERS_TURN: Delta = Delta::from_secs(1);
+/// So many frames go between two looks at the clock and at signals, however small the batches are.
+const STEP: u64 = 256;
 
 /// Where the frames go.
 pub(crate) trait Output: Send + 'static {
-    /// Returns the most frames to send together.
+    /// Returns the most frames to send together, which is at least one.
     fn batch_len(&self) -> usize;
 
     /// Tells whether all of the frames reached the driver.
@@ -59,23 +61,33 @@ impl Progress {
         self.pending.load(Relaxed)
     }
 
-    /// Sends one batch, and tells whether there is more. An error cancels the rest.
+    /// Sends some whole batches, and tells whether there is more. An error cancels the rest.
     fn step(&self, output: &impl Output) -> Result<bool> {
-        let size = self.pending().min(output.batch_len() as u64);
-        let sent = self.send(size, output);
-        let pending = sent.map_or(0, |()| self.pending() - size);
+        let size = output.batch_len() as u64;
+        let count = self.pending().min(STEP.next_multiple_of(size));
+        let sent = self.send(count, size, output);
+        let pending = sent.map_or(0, |()| self.pending() - count);
         self.pending.store(pending, Relaxed);
         sent.map(|()| pending > 0)
     }
 
-    fn send(&self, size: u64, output: &impl Output) -> Result {
-        let numbers = self.next()..self.next() + size;
-        let mut batch = Batch::new();
-        for number in numbers.clone() {
-            batch.push_bytes(&sequence::frame(number), GFP_KERNEL)?;
+    /// Sends `count` frames, `size` at a time.
+    fn send(&self, count: u64, size: u64, output: &impl Output) -> Result {
+        let mut next = self.next();
+        let end = next + count;
+        while next < end {
+            let numbers = next..next + size.min(end - next);
+            next = numbers.end;
+            let mut batch = Batch::new();
+            for number in numbers {
+                batch.push_bytes(&sequence::frame(number), GFP_KERNEL)?;
+            }
+            self.next.store(next, Relaxed);
+            if !output.send(batch) {
+                return Err(EIO);
+            }
         }
-        self.next.store(numbers.end, Relaxed);
-        output.send(batch).then_some(()).ok_or(EIO)
+        Ok(())
     }
 }
 

@@ -18,7 +18,10 @@ use crate::{
         Hw,
         STANDARD_FRAME, //
     },
-    interrupts,
+    intel::{
+        interrupts,
+        Port as _, //
+    },
     netdev::E1000, //
 };
 

@@ -2,21 +2,21 @@
 
 //! The board's settings, as the EEPROM holds them.
 
-use super::{
-    chip::Family,
+use super::chip::Family;
+use crate::intel::{
+    eeprom::{
+        self,
+        sum,
+        INIT_CONTROL2,
+        SUM,
+        SUMMED_WORDS, //
+    },
     pause::Pause, //
 };
-
-/// The number of words that the checksum covers. The last of them is the checksum.
-pub(super) const SUMMED_WORDS: usize = 64;
-
-/// The sum of those words in a sound image.
-pub(super) const SUM: u16 = 0xbaba;
 
 // The addresses of words.
 const LED_IDENTIFY: usize = 0x04;
 const PHY_CLASS: usize = 0x07;
-const INIT_CONTROL2: usize = 0x0f;
 const INIT_CONTROL3_SECOND_PORT: usize = 0x14;
 const INIT_CONTROL3: usize = 0x24;
 
@@ -35,17 +35,11 @@ impl Board {
     pub(super) fn parse(image: &[u16; SUMMED_WORDS], family: Family, second_port: bool) -> Self {
         let second_port = second_port && family.is_dual_port();
 
-        let [[a, b], [c, d], [e, f]] = [image[0], image[1], image[2]].map(u16::to_le_bytes);
-        let address = [a, b, c, d, e, f ^ u8::from(second_port)];
-
-        let (symmetric, asymmetric) = (1 << 12, 1 << 13);
+        let address = eeprom::address([image[0], image[1], image[2]], second_port);
 
         Self {
             address: (sum(image) == SUM).then_some(address),
-            pause: Pause {
-                rx: image[INIT_CONTROL2] & symmetric != 0,
-                tx: image[INIT_CONTROL2] & (symmetric | asymmetric) != 0,
-            },
+            pause: Pause::from_eeprom(image[INIT_CONTROL2]),
             wakes_on_magic: match (family, second_port) {
                 (Family::I82544, _) => image[INIT_CONTROL2] & (1 << 2) != 0,
                 (_, false) => image[INIT_CONTROL3] & (1 << 10) != 0,
@@ -55,10 +49,6 @@ impl Board {
             class_a_phy: image[PHY_CLASS] != u16::MAX && image[PHY_CLASS] & (1 << 15) != 0,
         }
     }
-}
-
-pub(super) fn sum(words: &[u16]) -> u16 {
-    words.iter().fold(0, |sum, word| sum.wrapping_add(*word))
 }
 
 #[cfg(CONFIG_RUST_E1000_KUNIT_TEST)]

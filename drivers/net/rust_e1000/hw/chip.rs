@@ -4,9 +4,6 @@
 
 use kernel::pci;
 
-/// The length of the frame check sequence, which the device leaves on every frame.
-pub(crate) const FCS_LEN: u32 = 4;
-
 /// The longest frame without jumbo frames, FCS included and VLAN tag not.
 pub(crate) const STANDARD_FRAME: u32 = 1518;
 

@@ -25,11 +25,16 @@ use kernel::{
 
 use super::{
     phy,
-    sleep_ms,
-    Hw,
-    Speed, //
+    Hw, //
 };
-use crate::regs::*;
+use crate::{
+    intel::{
+        link::Speed,
+        mac::sleep_ms,
+        Port, //
+    },
+    regs::*, //
+};
 
 /// The size of the register dump in 32-bit words.
 pub(crate) const DUMP_WORDS: usize = 32;

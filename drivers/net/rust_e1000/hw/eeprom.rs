@@ -20,16 +20,22 @@ use kernel::{
 };
 
 use super::{
-    board::{
-        sum,
-        Board,
-        SUM,
-        SUMMED_WORDS, //
-    },
+    board::Board,
     Family,
     Hw, //
 };
-use crate::regs::EECD;
+use crate::{
+    intel::{
+        eeprom::{
+            sum,
+            summed_words,
+            SUM,
+            SUMMED_WORDS, //
+        },
+        Port, //
+    },
+    regs::EECD, //
+};
 
 // Instructions, each with its start bit. The top two address bits extend `OP_MODE`.
 const OP_READ: u16 = 0b110;
@@ -191,13 +197,8 @@ impl Hw<'_> {
         Bus::acquire(self)?.write(self.eeprom_address(index)?, word)
     }
 
-    #[inline(never)]
     fn read_summed_words(&self) -> Result<[u16; SUMMED_WORDS]> {
-        let mut image = [0; SUMMED_WORDS];
-        for (index, word) in image.iter_mut().enumerate() {
-            *word = self.read_eeprom(index)?;
-        }
-        Ok(image)
+        summed_words(|index| self.read_eeprom(index))
     }
 
     /// Returns whether the EEPROM's checksum holds.

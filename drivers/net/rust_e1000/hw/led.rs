@@ -12,9 +12,12 @@ use super::{
     Hw,
     LedDefaults, //
 };
-use crate::regs::{
-    CTRL,
-    LEDCTL, //
+use crate::{
+    intel::Port,
+    regs::{
+        CTRL,
+        LEDCTL, //
+    }, //
 };
 
 /// Returns [`LEDCTL`] for one phase of the blinking, given its `normal` value.

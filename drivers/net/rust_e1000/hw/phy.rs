@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The built-in Marvell PHY: access, resets, power and errata.
+//! The built-in Marvell PHY: resets, power and errata.
 
 use kernel::{
     io::{
@@ -16,23 +16,23 @@ use kernel::{
     uapi::{
         BMCR_PDOWN,
         BMCR_RESET,
-        BMSR_LSTATUS,
-        MII_BMCR,
-        MII_BMSR,
-        MII_PHYSID1,
-        MII_PHYSID2, //
+        MII_BMCR, //
     }, //
 };
 
 use super::{
-    sleep_ms,
     Family,
     Hw, //
 };
-use crate::regs::{
-    CTRL,
-    MANC,
-    MDIC, //
+use crate::{
+    intel::{
+        mac::sleep_ms,
+        Port, //
+    },
+    regs::{
+        CTRL,
+        MANC, //
+    }, //
 };
 
 /// The vendor's control register.
@@ -46,7 +46,7 @@ pub(super) const CONTROL_CARRIER_ON_TX: u32 = 1 << 11;
 
 /// The vendor's status register.
 pub(super) const STATUS: u32 = 17;
-pub(super) const STATUS_CROSSED: u32 = 1 << 6;
+const STATUS_CROSSED: u32 = 1 << 6;
 
 /// The vendor's second control register.
 const EXT_CONTROL: u32 = 20;
@@ -80,45 +80,9 @@ fn soft_reset(
 }
 
 impl Hw<'_> {
-    /// The PHY's address on the management bus.
-    pub(crate) const PHY_ADDRESS: u8 = 1;
-
-    fn phy_transaction(&self, register: u32, command: MDIC) -> Result<MDIC> {
-        self.bar.write_reg(
-            command
-                .try_with_regadd(register)?
-                .try_with_phyadd(Self::PHY_ADDRESS)?,
-        );
-        let done = read_poll_timeout(
-            || Ok(self.bar.read(MDIC)),
-            |mdic| mdic.ready(),
-            Delta::from_micros(10),
-            Delta::from_millis(100),
-        )?;
-        if done.into_raw() == u32::MAX {
-            return Err(ENODEV);
-        }
-        Ok(done)
-    }
-
-    /// Reads a PHY register. The value has 16 bits.
-    #[inline(never)]
-    pub(crate) fn read_phy(&self, register: u32) -> Result<u32> {
-        let done = self.phy_transaction(register, MDIC::zeroed().with_op_read(true))?;
-        if done.error() {
-            return Err(EIO);
-        }
-        Ok(done.data().get())
-    }
-
-    /// Writes a 16-bit value to a PHY register.
-    #[inline(never)]
-    pub(super) fn write_phy(&self, register: u32, value: u32) -> Result {
-        self.phy_transaction(
-            register,
-            MDIC::zeroed().with_op_write(true).try_with_data(value)?,
-        )
-        .map(drop)
+    /// Tells whether the PHY has crossed the pairs over.
+    pub(super) fn phy_has_crossed(&self) -> Result<bool> {
+        Ok(self.read_phy(STATUS)? & STATUS_CROSSED != 0)
     }
 
     /// Writes a PHY register, and resets the PHY if the register takes effect only then.
@@ -130,11 +94,6 @@ impl Hw<'_> {
         Ok(())
     }
 
-    #[inline(never)]
-    pub(super) fn modify_phy(&self, register: u32, clear: u32, set: u32) -> Result {
-        self.write_phy(register, (self.read_phy(register)? & !clear) | set)
-    }
-
     pub(super) fn write_hidden_phy(&self, register: u32, value: u32) -> Result {
         self.write_phy(HIDDEN_SELECT, register)?;
         self.write_phy(HIDDEN_DATA, value)
@@ -142,7 +101,7 @@ impl Hw<'_> {
 
     /// Checks that the PHY is the one that belongs to this MAC, and returns its revision.
     pub(super) fn identify_phy(&self) -> Result<u32> {
-        let id = (self.read_phy(MII_PHYSID1)? << 16) | self.read_phy(MII_PHYSID2)?;
+        let id = self.phy_id()?;
         let expected = match self.family() {
             Family::I82544 => 0x0141_0c30,
             _ => 0x0141_0c20,
@@ -152,14 +111,6 @@ impl Hw<'_> {
             return Err(ENODEV);
         }
         Ok(id & 0xf)
-    }
-
-    /// Returns whether the PHY has a link now.
-    #[inline(never)]
-    pub(crate) fn phy_has_link(&self) -> Result<bool> {
-        // The first read may report a loss that is already over.
-        self.read_phy(MII_BMSR)?;
-        Ok(self.read_phy(MII_BMSR)? & BMSR_LSTATUS != 0)
     }
 
     /// Waits up to `timeout` for the link to be `up`, and returns whether it is.

@@ -4,45 +4,35 @@
 //!
 //! Nothing here sleeps. Neighbouring registers are written downwards, so that no bridge merges the
 //! writes (82546GB specification update, erratum 15).
+//!
+//! On an early 82545 or 82546 a ring must not cross a multiple of 64 KiB (C:
+//! `e1000_check_64k_bound()`, which calls this erratum 23). No ring is larger than that, and the
+//! DMA API aligns coherent memory to its size rounded up to a power of two.
 
 use kernel::{
+    dma::streaming::Span,
     io::Io,
     prelude::*, //
 };
 
 use super::{
     Family,
-    Filters,
     Hw,
     STANDARD_FRAME, //
 };
-use crate::regs;
+use crate::{
+    intel::{
+        filter::Filters,
+        mac,
+        Port, //
+    },
+    regs, //
+};
 
 /// For a descriptor that asks for a delayed interrupt: the wait for another frame, and the
 /// longest delay in all, in units of 1024 ns.
 const TX_DELAY: u32 = 8;
 const TX_DELAY_LIMIT: u32 = 32;
-
-/// Where a descriptor ring is.
-///
-/// On an early 82545 or 82546 it must not cross a multiple of 64 KiB (C: `e1000_check_64k_bound()`,
-/// which calls this erratum 23). No ring is larger than that, and the DMA API aligns coherent
-/// memory to its size rounded up to a power of two.
-#[derive(Clone, Copy)]
-pub(crate) struct Ring {
-    /// The bus address, a multiple of 16.
-    pub(crate) base: u64,
-    /// The size in bytes, a multiple of 128.
-    pub(crate) bytes: u32,
-}
-
-impl Ring {
-    /// Returns the low and the high half of the address.
-    fn halves(self) -> (u32, u32) {
-        // CAST: Each cast keeps the half that is wanted.
-        (self.base as u32, (self.base >> 32) as u32)
-    }
-}
 
 /// How frames are received. Buffers always hold 2048 bytes, and frames keep their FCS.
 #[derive(Clone, Copy)]
@@ -57,9 +47,9 @@ pub(crate) struct RxConfig {
 
 impl Hw<'_> {
     /// Starts the stopped transmitter on the empty `ring`, at its first descriptor.
-    pub(crate) fn start_tx(&self, ring: Ring) -> Result {
-        let (low, high) = ring.halves();
-        self.bar.write_reg(regs::TDLEN::from_raw(ring.bytes));
+    pub(crate) fn start_tx(&self, ring: Span) -> Result {
+        let (low, high) = mac::halves(ring);
+        self.bar.write_reg(regs::TDLEN::from_raw(ring.len()));
         self.bar.write_reg(regs::TDBAH::from_raw(high));
         self.bar.write_reg(regs::TDBAL::from_raw(low));
         self.bar.write_reg(regs::TDT::zeroed());
@@ -73,31 +63,23 @@ impl Hw<'_> {
         }
         self.bar.write_reg(regs::TIDV::from_raw(TX_DELAY));
 
-        // The timing of IEEE 802.3 on copper. One collision distance serves every mode, as
-        // half duplex at 1000 Mb/s is never negotiated.
+        // The timing of IEEE 802.3 on copper.
         self.bar.write_reg(
             regs::TIPG::zeroed()
                 .with_const_ipgt::<8>()
                 .with_const_ipgr1::<8>()
                 .with_const_ipgr2::<6>(),
         );
-        self.bar.write_reg(
-            regs::TCTL::zeroed()
-                .with_const_ct::<15>()
-                .with_const_cold::<63>()
-                .with_rtlc(true)
-                .with_psp(true)
-                .with_en(true),
-        );
+        mac::start_transmitter(&self.bar);
         self.flush()
     }
 
     /// Loads `filters` and starts the stopped receiver at the first descriptor of `ring`.
     ///
     /// The device owns no descriptor until [`regs::RDT`] is written.
-    pub(crate) fn start_rx(&self, ring: Ring, config: &RxConfig, filters: &Filters) -> Result {
-        let (low, high) = ring.halves();
-        self.bar.write_reg(regs::RDLEN::from_raw(ring.bytes));
+    pub(crate) fn start_rx(&self, ring: Span, config: &RxConfig, filters: &Filters) -> Result {
+        let (low, high) = mac::halves(ring);
+        self.bar.write_reg(regs::RDLEN::from_raw(ring.len()));
         self.bar.write_reg(regs::RDBAH::from_raw(high));
         self.bar.write_reg(regs::RDBAL::from_raw(low));
         self.bar.write_reg(regs::RDT::zeroed());
@@ -111,7 +93,7 @@ impl Hw<'_> {
         // the device always checks, and the driver can ignore what it finds.
         self.bar.update(regs::RXCSUM, |r| r.with_tuofld(true));
 
-        self.write_filter_tables(filters, None)?;
+        filters.write_tables(&self.bar, None)?;
         self.configure_rx(config, filters)
     }
 
@@ -128,17 +110,7 @@ impl Hw<'_> {
             .with_lpe(config.max_frame > STANDARD_FRAME)
             .with_sbp(config.accept_all)
             .with_pmcf(config.accept_all);
-        self.update_rctl(|_| filters.modes(rctl))
-    }
-
-    /// Writes [`regs::RCTL`] only to change it: QEMU stops receiving for a second after a write.
-    pub(super) fn update_rctl(&self, change: impl FnOnce(regs::RCTL) -> regs::RCTL) -> Result {
-        let old = self.bar.read(regs::RCTL);
-        let new = change(old);
-        if new != old {
-            self.bar.write_reg(new);
-        }
-        self.flush()
+        mac::update_rctl(&self.bar, |_| filters.modes(rctl))
     }
 
     /// Keeps interrupts at least `usecs` apart, if [`Family::has_throttling`].

@@ -10,11 +10,16 @@ use kernel::{
 use super::{
     chip::WakeWiring,
     Family,
-    Filters,
-    Hw,
-    LinkConfig, //
+    Hw, //
 };
-use crate::regs;
+use crate::{
+    intel::{
+        filter::Filters,
+        link::LinkConfig,
+        Port, //
+    },
+    regs, //
+};
 
 /// The kinds of frame that wake the system. `Wake::zeroed()` is none.
 pub(crate) type Wake = regs::WUFC;
@@ -65,7 +70,7 @@ impl Hw<'_> {
         // descriptor, so it writes nothing to memory.
         self.bar.write_reg(regs::RDT::zeroed());
         self.bar.write_reg(regs::RDH::zeroed());
-        self.write_filter_tables(filters, None)?;
+        filters.write_tables(&self.bar, None)?;
         let rctl = filters.modes(regs::RCTL::zeroed().with_en(true));
         self.bar.write_reg(rctl.with_mpe(rctl.mpe() || wake.mc()));
 

@@ -19,8 +19,8 @@ use core::ops::{
 ///
 /// | Features | NIC | Software device |
 /// |---|---|---|
-/// | `SG`, `HW_CSUM`, `HIGHDMA`, `TSO`, `RXCSUM` | yes | yes |
-/// | `VLAN_TX`, `VLAN_RX`, `VLAN_FILTER`, `RXFCS`, `RXALL` | yes | no |
+/// | `SG`, `HW_CSUM`, `HIGHDMA`, `TSO`, `TSO6`, `RXCSUM` | yes | yes |
+/// | `VLAN_TX`, `VLAN_RX`, `VLAN_FILTER`, `RXFCS`, `RXALL`, `RXHASH` | yes | no |
 /// | `FRAGLIST`, the rest of `GSO_SOFTWARE` | no | yes |
 /// | the rest of `ALL_GSO`, and what has no name here | no | no |
 ///
@@ -56,6 +56,12 @@ impl Features {
     /// Segments TCP over IPv4.
     #[doc(alias = "NETIF_F_TSO")]
     pub const TSO: Self = Self::bit(bindings::NETIF_F_TSO_BIT);
+    /// Segments TCP over IPv6.
+    #[doc(alias = "NETIF_F_TSO6")]
+    pub const TSO6: Self = Self::bit(bindings::NETIF_F_TSO6_BIT);
+    /// Gives a hash of each received packet's flow.
+    #[doc(alias = "NETIF_F_RXHASH")]
+    pub const RXHASH: Self = Self::bit(bindings::NETIF_F_RXHASH_BIT);
     /// Checks checksums on receive.
     #[doc(alias = "NETIF_F_RXCSUM")]
     pub const RXCSUM: Self = Self::bit(bindings::NETIF_F_RXCSUM_BIT);
@@ -82,7 +88,7 @@ impl Features {
     #[doc(alias = "NETIF_F_GSO_SOFTWARE")]
     pub const GSO_SOFTWARE: Self = Self(
         Self::TSO.0
-            | Self::bit(bindings::NETIF_F_TSO6_BIT).0
+            | Self::TSO6.0
             | Self::bit(bindings::NETIF_F_TSO_ECN_BIT).0
             | Self::bit(bindings::NETIF_F_TSO_MANGLEID_BIT).0
             | Self::bit(bindings::NETIF_F_GSO_ACCECN_BIT).0

@@ -73,8 +73,7 @@ pub trait Operations: Send + Sync + Sized + 'static {
 /// A transport holds all that calls back into the driver, such as a socket or a timer. It lives in
 /// the device, not in the driver's data, so that no driver can leak it and leave it running.
 ///
-/// The transports are [`Ethernet`](super::Ethernet), [`Lower`](crate::net::lower::Lower) and
-/// `udp_tunnel::UdpTransport`.
+/// The transports are [`Ethernet`](super::Ethernet), `lower::Lower` and `udp_tunnel::UdpTransport`.
 pub trait Transport<T>: sealed::LifeCycle<T> {}
 
 pub(crate) mod sealed {

@@ -90,6 +90,14 @@ impl<X> SoftDevice<X> {
         to_result(unsafe { bindings::dev_set_mtu(self.as_raw(), mtu.try_into()?) })
     }
 
+    /// Tells `ip monitor link` and its like that what `fill_info()` reports has changed.
+    #[doc(alias = "NETDEV_CHANGEINFODATA")]
+    pub fn notify_info_changed(&self, _rtnl: &Rtnl) {
+        let event = bindings::netdev_cmd_NETDEV_CHANGEINFODATA;
+        // SAFETY: The device is registered, and the RTNL is held.
+        unsafe { bindings::call_netdevice_notifiers(event as c_ulong, self.as_raw()) };
+    }
+
     /// Tells the stack whether the link is up. A new device has a carrier.
     #[doc(alias = "netif_carrier_on", alias = "netif_carrier_off")]
     pub fn set_carrier(&self, up: bool) {

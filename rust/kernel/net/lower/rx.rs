@@ -33,6 +33,7 @@ use core::{
 };
 
 const ETH_HLEN: usize = bindings::ETH_HLEN as usize;
+const VLAN_HLEN: usize = bindings::VLAN_HLEN as usize;
 
 /// How much of a frame [`Handler::claims`] sees.
 const PEEK_LEN: usize = 64;
@@ -43,6 +44,40 @@ const PEEK_LEN: usize = 64;
 pub struct Ingress<'a>(PhantomData<*mut &'a ()>);
 
 impl sealed::Editable for Ingress<'_> {}
+
+impl SkBuff<Ingress<'_>> {
+    /// Returns the VLAN tag that is kept beside the packet, as it is on the wire.
+    #[inline]
+    fn stripped_vlan_tag(&self) -> Option<[u8; VLAN_HLEN]> {
+        // SAFETY: The skb is valid, and both members of the union are plain integers.
+        let (all, tag) = unsafe {
+            let vlan = (*self.fields()).__bindgen_anon_2;
+            (vlan.vlan_all, vlan.__bindgen_anon_1)
+        };
+        let ([a, b], [c, d]) = (tag.vlan_proto.to_ne_bytes(), tag.vlan_tci.to_be_bytes());
+        (all != 0).then_some([a, b, c, d])
+    }
+
+    /// Makes a received frame what it was on the wire, by putting back a stripped VLAN tag.
+    ///
+    /// # Safety
+    ///
+    /// The skb must not be shared, must start with its Ethernet header, and must not have been
+    /// edited since the core received it.
+    unsafe fn restore_vlan_tag(&mut self) -> Result<(), DropReason> {
+        // The core leaves the protocol and the network header at a second tag. Edits are judged by
+        // those of the packet within.
+        let link = self.link_header(0)?;
+        // SAFETY: The skb is not shared, and its bytes are those that its offloads were set for.
+        unsafe { self.set_link_header(link.len, link.inner) };
+        if let Some(tag) = self.stripped_vlan_tag() {
+            self.insert(ETH_HLEN - 2, &tag)?;
+            // SAFETY: The skb is not shared.
+            unsafe { (*self.fields()).__bindgen_anon_2.vlan_all = 0 };
+        }
+        Ok(())
+    }
+}
 
 /// What a [`Lower`] calls while its stacked device is up. Each call can run on many CPUs at once.
 ///

@@ -5,7 +5,6 @@
 //! [`Private::from_netdev`] says what a live NIC is.
 
 use super::{
-    counters::Counters,
     ethtool::{
         self,
         EthtoolOps, //
@@ -19,7 +18,8 @@ use super::{
         NetDeviceOps,
         Private, //
     },
-    xdp, //
+    xdp,
+    xsk, //
 };
 use crate::{
     bindings,
@@ -31,6 +31,7 @@ use crate::{
             LinkStats, //
         },
         skb::{
+            DropReason,
             SkBuff,
             Tx, //
         }, //
@@ -44,13 +45,15 @@ use core::{
 };
 
 /// The features that a NIC can have. The ring maps no `frag_list`, and a driver is told of no kind
-/// of segmentation but that of TCP over IPv4.
+/// of segmentation but that of TCP.
 pub(super) const SUPPORTED: Features = Features::union(&[
     Features::SG,
     Features::HW_CSUM,
     Features::HIGHDMA,
     Features::TSO,
+    Features::TSO6,
     Features::RXCSUM,
+    Features::RXHASH,
     Features::VLAN_TX,
     Features::VLAN_RX,
     Features::VLAN_FILTER,
@@ -82,6 +85,7 @@ impl<T: EthtoolOps> Tables<T> {
         ndo_get_stats64: Some(get_stats64::<T>),
         ndo_bpf: xdp::ndo_bpf::<T>(),
         ndo_xdp_xmit: xdp::ndo_xdp_xmit::<T>(),
+        ndo_xsk_wakeup: xsk::ndo_xsk_wakeup::<T>(),
         ndo_eth_ioctl: ethtool::mii_ioctl::<T>(),
         ..pin_init::zeroed()
     };
@@ -91,24 +95,35 @@ impl<T: EthtoolOps> Tables<T> {
     pub(super) const STAT_OPS: *const bindings::netdev_stat_ops = &bindings::netdev_stat_ops {
         get_queue_stats_rx: Some(get_queue_stats_rx::<T>),
         get_queue_stats_tx: Some(get_queue_stats_tx::<T>),
-        get_base_stats: Some(get_base_stats),
+        get_base_stats: Some(get_base_stats::<T>),
     };
 }
 
 /// # Safety
 ///
-/// `dev` must be a live NIC of `T`, and the caller must hold its transmit queue's lock with
-/// softirqs off. `skb` must be a packet for it, whose reference the caller gives up unless the
-/// result is `NETDEV_TX_BUSY`.
+/// `dev` must be a live NIC of `T`, and `skb` a packet for it, whose reference the caller gives up
+/// unless the result is `NETDEV_TX_BUSY`. Softirqs must be off. The caller must hold the lock of
+/// the transmit queue that the packet names, or have frozen all queues with `netif_tx_lock()`.
 unsafe extern "C" fn start_xmit<T: NetDeviceOps>(
     skb: *mut bindings::sk_buff,
     dev: *mut RawDevice,
 ) -> bindings::netdev_tx {
-    // SAFETY: `dev` is a live NIC of `T`.
-    let private = unsafe { Private::<T>::from_netdev(dev) };
+    // SAFETY: `dev` is a live NIC of `T`, and the packet is valid.
+    let (private, index) = unsafe { (Private::<T>::from_netdev(dev), (*skb).queue_mapping) };
+    // rmnet sends back a packet that it has received, which may name no queue, and only freezes.
+    // SAFETY: By the safety requirements.
+    let Some(queue) = (private.queue(|| index.into())).filter(|queue| unsafe { queue.is_locked() })
+    else {
+        // SAFETY: The device is valid, and the packet is ours.
+        unsafe {
+            bindings::dev_core_stats_tx_dropped_inc(dev);
+            SkBuff::<Tx<'_>>::from_raw(skb).discard(DropReason::DEV_READY);
+        }
+        return bindings::netdev_tx::NETDEV_TX_OK;
+    };
     // SAFETY: The packet is ours, and in the `Tx` state for this call. The driver cannot keep it,
     // as it must accept any lifetime. The transmit queue's lock is held.
-    match unsafe { private.queue.transmit(&private.nic, SkBuff::from_raw(skb)) } {
+    match unsafe { queue.transmit(&private.nic, SkBuff::from_raw(skb)) } {
         None => bindings::netdev_tx::NETDEV_TX_OK,
         Some(skb) => {
             // The driver has not seen the packet, and the core keeps it.
@@ -264,11 +279,13 @@ unsafe extern "C" fn set_vlan<T: NetDeviceOps, const WANTED: bool>(
 /// # Safety
 ///
 /// `dev` must be a live NIC of `T`.
-unsafe extern "C" fn tx_timeout<T: NetDeviceOps>(dev: *mut RawDevice, _queue: c_uint) {
+unsafe extern "C" fn tx_timeout<T: NetDeviceOps>(dev: *mut RawDevice, queue: c_uint) {
     // SAFETY: `dev` is a live NIC of `T`.
     let private = unsafe { Private::<T>::from_netdev(dev) };
-    private.timed_out.store(1, Relaxed);
-    private.service_now();
+    if let Some(queue) = private.queues.get(queue as usize) {
+        queue.timed_out.store(true, Relaxed);
+        private.service_now();
+    }
 }
 
 /// # Safety
@@ -282,7 +299,7 @@ unsafe extern "C" fn get_stats64<T: NetDeviceOps>(
     let (private, raw) = unsafe { (Private::<T>::from_netdev(dev), &mut *raw) };
     let mut stats = LinkStats::default();
     private.nic.get_stats64(&mut stats);
-    private.queue.counters.fill_link(raw);
+    private.counters_from(0).fill_link(raw);
     stats.add_to(raw);
 }
 
@@ -291,12 +308,14 @@ unsafe extern "C" fn get_stats64<T: NetDeviceOps>(
 /// `dev` must be a live NIC of `T`, and `raw` initialised and lent to this call alone.
 unsafe extern "C" fn get_queue_stats_rx<T: NetDeviceOps>(
     dev: *mut RawDevice,
-    _queue: c_int,
+    queue: c_int,
     raw: *mut bindings::netdev_queue_stats_rx,
 ) {
     // SAFETY: `dev` is a live NIC of `T`, and `raw` is lent to us alone.
     let (private, raw) = unsafe { (Private::<T>::from_netdev(dev), &mut *raw) };
-    private.queue.counters.fill_rx_queue(raw);
+    if let Some(queue) = private.queues.get(queue as usize) {
+        queue.counters.fill_rx_queue(raw);
+    }
 }
 
 /// # Safety
@@ -304,24 +323,33 @@ unsafe extern "C" fn get_queue_stats_rx<T: NetDeviceOps>(
 /// `dev` must be a live NIC of `T`, and `raw` initialised and lent to this call alone.
 unsafe extern "C" fn get_queue_stats_tx<T: NetDeviceOps>(
     dev: *mut RawDevice,
-    _queue: c_int,
+    queue: c_int,
     raw: *mut bindings::netdev_queue_stats_tx,
 ) {
     // SAFETY: `dev` is a live NIC of `T`, and `raw` is lent to us alone.
     let (private, raw) = unsafe { (Private::<T>::from_netdev(dev), &mut *raw) };
-    private.queue.counters.fill_tx_queue(raw);
+    if let Some(queue) = private.queues.get(queue as usize) {
+        queue.counters.fill_tx_queue(raw);
+    }
 }
 
-/// Reports what queues that no longer exist have counted: nothing, as the one pair is for life.
+/// Reports what the queues that are no longer in use have counted.
 ///
 /// # Safety
 ///
-/// `rx` and `tx` must be initialised and lent to this call alone.
-unsafe extern "C" fn get_base_stats(
-    _dev: *mut RawDevice,
+/// `dev` must be a live NIC of `T`, and the RTNL must be held. `rx` and `tx` must be initialised
+/// and lent to this call alone.
+unsafe extern "C" fn get_base_stats<T: NetDeviceOps>(
+    dev: *mut RawDevice,
     rx: *mut bindings::netdev_queue_stats_rx,
     tx: *mut bindings::netdev_queue_stats_tx,
 ) {
-    // SAFETY: Both are lent to us alone.
-    unsafe { Counters::fill_with_zeros(&mut *rx, &mut *tx) };
+    // SAFETY: `dev` is a live NIC of `T`, and the RTNL keeps its number of queues steady. Both
+    // structures are lent to us alone.
+    unsafe {
+        let unused =
+            Private::<T>::from_netdev(dev).counters_from((*dev).real_num_rx_queues as usize);
+        unused.fill_rx_queue(&mut *rx);
+        unused.fill_tx_queue(&mut *tx);
+    }
 }

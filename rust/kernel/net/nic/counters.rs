@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The counters that the framework keeps for each device.
+//! The counters that the framework keeps for each queue.
 
 use crate::{
     bindings,
@@ -60,37 +60,65 @@ impl Counter {
     }
 }
 
-/// What the framework has counted for a device since it was bound.
-///
-/// It reports these itself in `ip -s link` and the queue statistics. A driver reads them for its
-/// own `ethtool -S`.
-#[doc(alias("netdev_queue_stats_rx", "netdev_queue_stats_tx"))]
-#[derive(Default)]
-pub struct Counters {
+macro_rules! counters {
+    ($($name:ident,)*) => {
+        /// What the framework has counted since the device was bound, for one queue or for all.
+        ///
+        /// It reports these itself in `ip -s link` and the queue statistics. A driver reads them
+        /// for its own `ethtool -S`.
+        #[doc(alias("netdev_queue_stats_rx", "netdev_queue_stats_tx"))]
+        #[derive(Default)]
+        pub struct Counters {
+            $(pub(super) $name: Counter,)*
+        }
+
+        impl Counters {
+            /// Adds each of `other` to its namesake.
+            #[inline(never)]
+            pub(super) fn include(&mut self, other: &Self) {
+                $(*self.$name.0.get_mut() = self.$name.get().wrapping_add(other.$name.get());)*
+            }
+        }
+    };
+}
+
+counters! {
     // Written by the poll, or while it is disabled.
-    pub(super) rx_packets: Counter,
-    pub(super) rx_bytes: Counter,
-    pub(super) rx_dropped: Counter,
-    pub(super) rx_alloc_failures: Counter,
-    pub(super) rx_bad_lengths: Counter,
-    pub(super) tx_packets: Counter,
-    pub(super) tx_bytes: Counter,
-    pub(super) tx_segmented: Counter,
-    pub(super) tx_segments: Counter,
-    pub(super) tx_wakes: Counter,
-    pub(super) tx_purged: Counter,
+    rx_packets,
+    rx_bytes,
+    rx_dropped,
+    rx_alloc_failures,
+    rx_bad_lengths,
+    rx_checksums_right,
+    rx_checksums_wrong,
+    tx_packets,
+    tx_bytes,
+    tx_segmented,
+    tx_segments,
+    tx_wakes,
+    tx_purged,
     // Written under the transmit queue's lock.
-    pub(super) tx_dropped: Counter,
-    pub(super) tx_map_failures: Counter,
-    pub(super) tx_stops: Counter,
+    tx_dropped,
+    tx_map_failures,
+    tx_stops,
     // Written under the control mutex.
-    pub(super) tx_timeouts: Counter,
+    tx_timeouts,
 }
 
 impl Counters {
     /// Returns how often a receive buffer or a packet for it could not be allocated.
     pub fn rx_alloc_failures(&self) -> u64 {
         self.rx_alloc_failures.get()
+    }
+
+    /// Returns the number of frames whose TCP or UDP checksum the device has found right.
+    pub fn rx_checksums_right(&self) -> u64 {
+        self.rx_checksums_right.get()
+    }
+
+    /// Returns the number of frames whose TCP or UDP checksum the device has found wrong.
+    pub fn rx_checksums_wrong(&self) -> u64 {
+        self.rx_checksums_wrong.get()
     }
 
     /// Returns the number of packets that the device has cut into segments.
@@ -136,21 +164,12 @@ impl Counters {
         stats.tx_dropped = self.tx_dropped();
     }
 
-    /// Sets each statistic that a queue reports to 0.
-    #[inline(never)]
-    pub(super) fn fill_with_zeros(
-        rx: &mut bindings::netdev_queue_stats_rx,
-        tx: &mut bindings::netdev_queue_stats_tx,
-    ) {
-        let none = Self::default();
-        none.fill_rx_queue(rx);
-        none.fill_tx_queue(tx);
-    }
-
     pub(super) fn fill_rx_queue(&self, stats: &mut bindings::netdev_queue_stats_rx) {
         stats.packets = self.rx_packets.get();
         stats.bytes = self.rx_bytes.get();
         stats.alloc_fail = self.rx_alloc_failures();
+        stats.csum_unnecessary = self.rx_checksums_right();
+        stats.csum_bad = self.rx_checksums_wrong();
     }
 
     pub(super) fn fill_tx_queue(&self, stats: &mut bindings::netdev_queue_stats_tx) {

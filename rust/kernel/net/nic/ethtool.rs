@@ -11,6 +11,8 @@ use crate::{
     net::ethtool::{
         Coalesce,
         ControlStats,
+        FlowType,
+        HashFields,
         LinkSettings,
         MacStats,
         MessageLevel,
@@ -28,6 +30,7 @@ use crate::{
 
 mod callbacks;
 mod diagnostics;
+mod queues;
 mod settings;
 
 pub(super) use self::callbacks::{
@@ -38,8 +41,8 @@ pub(super) use self::callbacks::{
 /// What `ethtool` can see and change of a device.
 ///
 /// A driver implements as much as its device can do; the rest is reported as unsupported. What the
-/// framework knows, it answers by itself: the driver's name and bus address, the carrier, the one
-/// combined channel, and software timestamps.
+/// framework knows, it answers by itself: the driver's name and bus address, the carrier, the
+/// channels, the key and table of RSS, and software timestamps.
 ///
 /// Every method may sleep, and may be called while the interface is down. A method that reports
 /// something fills in a value that starts out as its [`Default`], or as zeros.
@@ -140,6 +143,38 @@ pub trait EthtoolOps: NetDeviceOps {
 
     /// Changes interrupt moderation: `ethtool -C`.
     fn set_coalesce(_control: &mut Control<'_, Self>, _coalesce: &Coalesce) -> Result<(), Refusal> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Reports the moderation of a queue that is in use: `ethtool -Q DEV queue_mask M -c`.
+    fn get_per_queue_coalesce(
+        _control: &mut Control<'_, Self>,
+        _queue: usize,
+        _coalesce: &mut Coalesce,
+    ) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Changes it: `ethtool -Q DEV queue_mask M -C`.
+    fn set_per_queue_coalesce(
+        _control: &mut Control<'_, Self>,
+        _queue: usize,
+        _coalesce: &Coalesce,
+    ) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Reports what goes into the hash of a kind of flow: `ethtool -n DEV rx-flow-hash`.
+    fn get_rxfh_fields(_control: &mut Control<'_, Self>, _flow: FlowType) -> HashFields {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Changes that: `ethtool -N DEV rx-flow-hash`.
+    fn set_rxfh_fields(
+        _control: &mut Control<'_, Self>,
+        _flow: FlowType,
+        _fields: HashFields,
+    ) -> Result<(), Refusal> {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 

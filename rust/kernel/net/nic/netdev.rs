@@ -8,9 +8,18 @@ use super::{
     bus::Bus,
     counters::Counters,
     filters::RxMode,
+    irq::{
+        Channels,
+        Interrupt,
+        Irq,
+        Vector, //
+    },
     queue::{
         poll::RxQueue,
-        rings::IdleRings,
+        rings::{
+            IdleRings,
+            LiveRings, //
+        },
         Queue, //
     },
     ring::{
@@ -19,10 +28,12 @@ use super::{
             Layout,
             Rings, //
         }, //
-    }, //
+    },
+    spread::Rss, //
 };
 use crate::{
     bindings,
+    error::VTABLE_DEFAULT_ERROR,
     net::{
         addr::MacAddr,
         dev::{
@@ -35,11 +46,11 @@ use crate::{
             SkBuff,
             Tx, //
         },
-        xdp, //
+        xdp,
+        xsk, //
     },
     prelude::*,
     sync::{
-        atomic::Atomic,
         Mutex,
         MutexGuard, //
     },
@@ -49,19 +60,6 @@ use crate::{
     },
     types::Opaque, //
 };
-
-/// What an interrupt handler found.
-#[doc(alias = "irqreturn_t")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Interrupt {
-    /// Another device on the line raised it.
-    NotOurs,
-    /// The rings want a poll, which ends in [`NetDeviceOps::enable_interrupts`].
-    Poll,
-    /// As `Poll`, and [`NetDeviceOps::service`] should run soon, for example for a change of link.
-    PollAndService,
-}
 
 /// What a driver does for one device.
 ///
@@ -73,28 +71,58 @@ pub enum Interrupt {
 pub trait NetDeviceOps: RingOps {
     /// The configuration, which outlives resets.
     type Settings: Send;
-    /// What [`NetDeviceOps::receive`] remembers between polls, until the next start.
+    /// What [`NetDeviceOps::receive`] remembers between the polls of a queue, until the next start.
     type PollState: Send;
 
     /// The largest MTU at which a received frame takes one buffer. Above it, an XDP program must
-    /// accept fragments.
+    /// accept fragments, and AF_XDP copies.
     const SINGLE_BUFFER_MTU: u32 = bindings::ETH_DATA_LEN;
+
+    /// The length of the key of the Toeplitz hash, for a device with [`NetDeviceOps::set_rss`].
+    const RSS_KEY_LEN: usize = 0;
+
+    /// The number of entries in such a device's indirection table.
+    const RSS_TABLE_LEN: usize = 0;
 
     /// Describes the Ethernet device, and returns the first settings and sizes of the rings.
     fn setup(&self, setup: &mut Setup<'_>) -> Result<(Self::Settings, Layout)>;
 
-    /// Programs the device with `settings` and two empty rings, in place of any that it knew, and
-    /// starts it with its interrupts masked. Bus mastering, the doorbell for the receive buffers
-    /// and [`NetDeviceOps::enable_interrupts`] follow.
+    /// Makes the device forget any rings that it knew, and programs it with `settings`, with its
+    /// interrupts masked. Then follow [`NetDeviceOps::set_rss`], [`NetDeviceOps::start_queue`] for
+    /// each queue, bus mastering, the doorbells for the receive buffers, and
+    /// [`NetDeviceOps::enable_interrupts`] for each vector.
     ///
-    /// It is called on open, and after each reset, reconfiguration and resume. If it fails,
+    /// It is called on open, and after each reset, reconfiguration and resume. If a step fails,
     /// [`NetDeviceOps::stop`] is called all the same.
     #[doc(alias = "ndo_open")]
-    fn start(
+    fn start(&self, settings: &mut Self::Settings, channels: Channels) -> Result;
+
+    /// Starts one queue on two empty rings, and returns the state that it alone will be lent.
+    fn start_queue(
         &self,
         settings: &mut Self::Settings,
+        queue: usize,
         rings: &Rings,
     ) -> Result<(Self::TxState, Self::PollState)>;
+
+    /// Makes the device forget the rings of one queue while the others, and the link, run on.
+    /// [`NetDeviceOps::start_queue`] follows.
+    ///
+    /// This lets a queue change to and from the memory of an AF_XDP socket. The device must be done
+    /// with all of the queue's buffers. Without this, or if it fails, the whole device is
+    /// restarted.
+    fn stop_queue(&self, _settings: &mut Self::Settings, _queue: usize) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
+
+    /// Has the started device put each frame in the queue that `table` gives for its hash.
+    ///
+    /// The framework keeps both arguments, answers `ethtool -x` and `-X`, and fits the table to the
+    /// number of queues.
+    #[doc(alias = "set_rxfh")]
+    fn set_rss(&self, _settings: &mut Self::Settings, _key: &[u8], _table: &[u32]) -> Result {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Masks the device's interrupts and stops its transfers. It may have been unplugged.
     #[doc(alias = "ndo_stop")]
@@ -117,22 +145,23 @@ pub trait NetDeviceOps: RingOps {
 
     /// Does the slow work of a running device, such as following the link and reading counters.
     ///
-    /// It is called after each start, every two seconds, and on [`Interrupt::PollAndService`].
+    /// It is called after each start, every two seconds, and when an [`Interrupt`] asks.
     fn service(control: &mut Control<'_, Self>);
 
-    /// Handles an interrupt, on a line that may be shared. If it asks for a poll, it must have
-    /// lowered the line, and it may have masked the device's interrupts.
-    fn interrupt(&self) -> Interrupt;
+    /// Handles an interrupt. Unless that is not ours, it must have lowered the line. If it asks for
+    /// a poll, it may have masked the vector.
+    fn interrupt(&self, vector: Vector) -> Interrupt;
 
-    /// Unmasks the device's interrupts, if they are masked.
-    fn enable_interrupts(&self);
+    /// Unmasks a vector, if it is masked.
+    fn enable_interrupts(&self, vector: Vector);
 
     /// Tells whether the link partner has paused the transmitter, which is then not hung.
     fn tx_is_paused(&self) -> bool {
         false
     }
 
-    /// Takes frames from `queue` until it has no more. Not called for netpoll.
+    /// Takes frames from `queue` until it has no more. `state` is that queue's. Not called for
+    /// netpoll.
     #[doc(alias = "napi_poll")]
     fn receive(&self, state: &mut Self::PollState, queue: &mut RxQueue<'_, Self>);
 
@@ -184,27 +213,30 @@ pub trait NetDeviceOps: RingOps {
     fn get_stats64(&self, _stats: &mut LinkStats) {}
 }
 
+pub(super) type QueueOf<T> = Queue<T, <T as NetDeviceOps>::PollState>;
+
 /// What lives in the private area of the `net_device`.
 ///
 /// # Invariants
 ///
-/// - This is the private area of `netdev`, an Ethernet device, and `queue` is that device's.
+/// - This is the private area of `netdev`, an Ethernet device. `queues` has one entry for each of
+///   its queues in either direction, in their order, and so at least one.
 /// - `bus` is bound until this is dropped. Neither it nor `netdev` is really `'static`, so neither
 ///   leaves the framework with a longer life than that of `self`.
+/// - `link_irq` and the interrupts of `queues` stay the device's until this is dropped.
 /// - `program` is set only under the control mutex, which is `state`.
 /// - `work` is initialised, and is disabled before this is dropped.
 #[doc(alias = "netdev_priv")]
 #[pin_data]
 pub(super) struct Private<T: NetDeviceOps> {
-    #[pin]
-    pub(super) queue: Queue<T, T::PollState>,
+    pub(super) queues: Pin<KBox<[QueueOf<T>]>>,
+    /// The number of [`Vector::Link`], if the device has that.
+    pub(super) link_irq: Option<u32>,
     pub(super) program: xdp::Attachment,
     /// The service work. A [`DelayedWork`](crate::workqueue::DelayedWork) must be in an allocation
     /// that the workqueue can own, and can be neither brought forward nor waited for.
     #[pin]
     pub(super) work: Opaque<bindings::delayed_work>,
-    /// The core's watchdog has fired.
-    pub(super) timed_out: Atomic<u32>,
     #[pin]
     pub(super) state: Mutex<State<T>>,
     pub(super) bus: &'static dyn Bus,
@@ -226,6 +258,25 @@ impl<T: NetDeviceOps> Private<T> {
         unsafe { &*Device::from_raw(dev).private_area() }
     }
 
+    /// Returns the queue whose number `index` gives. A device with one queue does not ask.
+    #[inline(always)]
+    pub(super) fn queue(&self, index: impl FnOnce() -> usize) -> Option<&QueueOf<T>> {
+        if T::MAX_QUEUES > 1 {
+            return self.queues.get(index());
+        }
+        // SAFETY: There is at least one queue, by the invariant.
+        Some(unsafe { self.queues.get_unchecked(0) })
+    }
+
+    /// Returns the sum of the counters of the queues from the one numbered `first` on.
+    pub(super) fn counters_from(&self, first: usize) -> Counters {
+        let mut sum = Counters::default();
+        for queue in self.queues.iter().skip(first) {
+            sum.include(&queue.counters);
+        }
+        sum
+    }
+
     /// Takes the control mutex.
     pub(super) fn control(&self) -> Control<'_, T> {
         Control {
@@ -235,43 +286,68 @@ impl<T: NetDeviceOps> Private<T> {
     }
 }
 
+/// What a queue holds while its device is open.
+///
+/// # Invariants
+///
+/// The queue's rings are in `idle`, in `live` or in the queue. While they are in `idle`, the device
+/// does not use them.
+pub(super) struct Resources<T: NetDeviceOps> {
+    pub(super) idle: Option<IdleRings<T>>,
+    /// Rings that the device has and the stack has not: on their way, or during a self-test.
+    pub(super) live: Option<LiveRings<T, T::PollState>>,
+    /// The number of packets sent, and since when it has been that with more waiting.
+    pub(super) stalled: Option<(u64, Instant<Monotonic>)>,
+    pub(super) _irq: Irq,
+}
+
 /// What the control mutex protects.
 ///
 /// # Invariants
 ///
-/// While the device is open, its rings are either in `idle` or in the queue, and its
-/// interrupt is requested. While it is closed, it has neither, except during [`Control::offline`].
+/// - The first `count` queues, and at least one, are in use. Either all are started or none is.
+/// - While the device is open, each of them has its entry in `resources`. While it is closed, there
+///   is neither that nor a `link_irq`, except during [`Control::offline`].
+/// - Each of `bindings` is for another of those queues, and its chunks have room for the buffers of
+///   `layout`. It is dropped only when no rings have its pool.
 pub(super) struct State<T: NetDeviceOps> {
     pub(super) settings: T::Settings,
     pub(super) layout: Layout,
     /// The largest MTU that the driver allows.
     pub(super) max_mtu: u32,
-    pub(super) idle: Option<IdleRings<T>>,
-    /// The rings, wherever they are, can run an XDP program.
-    pub(super) has_xdp_rings: bool,
+    pub(super) count: u16,
+    pub(super) rss: Rss,
+    pub(super) resources: KVec<Resources<T>>,
+    pub(super) link_irq: Option<Irq>,
+    pub(super) bindings: KVec<xsk::Binding>,
     pub(super) is_open: bool,
     /// The device is asleep, shut down or recovering from a bus error, and must not be started.
     pub(super) is_paused: bool,
-    /// The number of packets sent, and since when it has been that with more waiting.
-    pub(super) stalled: Option<(u64, Instant<Monotonic>)>,
 }
 
 // Nothing in the state is ever pinned.
 impl<T: NetDeviceOps> Unpin for State<T> {}
 
 impl<T: NetDeviceOps> State<T> {
-    pub(super) fn new(settings: T::Settings, layout: Layout, max_mtu: u32) -> Self {
+    /// Makes the state of a closed device, of whose queues the first `count` are to be in use.
+    pub(super) fn new(
+        (settings, layout): (T::Settings, Layout),
+        max_mtu: u32,
+        count: u16,
+    ) -> Result<Self> {
         // INVARIANT: The device is closed.
-        Self {
+        Ok(Self {
             settings,
             layout,
             max_mtu,
-            idle: None,
-            has_xdp_rings: false,
+            count,
+            rss: Rss::new(T::RSS_KEY_LEN, T::RSS_TABLE_LEN, count)?,
+            resources: KVec::new(),
+            link_irq: None,
+            bindings: KVec::new(),
             is_open: false,
             is_paused: false,
-            stalled: None,
-        }
+        })
     }
 }
 
@@ -318,10 +394,26 @@ impl<'a, T: NetDeviceOps> Control<'a, T> {
         self.private.netdev
     }
 
-    /// Returns the counters that the framework keeps.
+    /// Returns what the framework has counted so far, for all queues together.
     #[inline]
-    pub fn counters(&self) -> &'a Counters {
-        &self.private.queue.counters
+    pub fn counters(&self) -> Counters {
+        self.private.counters_from(0)
+    }
+
+    /// Returns the number of queues that are in use, and how they interrupt.
+    #[inline]
+    pub fn channels(&self) -> Channels {
+        Channels {
+            queues: self.state.count.into(),
+            has_msix: self.private.link_irq.is_some(),
+        }
+    }
+
+    /// Returns the queues that are in use.
+    #[inline]
+    pub(super) fn queues(&self) -> &'a [QueueOf<T>] {
+        let all = &*self.private.queues;
+        all.get(..self.state.count.into()).unwrap_or(all)
     }
 
     /// Returns the driver's settings.

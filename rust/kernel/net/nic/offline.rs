@@ -4,6 +4,7 @@
 
 use super::{
     counters::Counters,
+    irq::Channels,
     netdev::{
         Control,
         NetDeviceOps, //
@@ -20,7 +21,8 @@ use crate::{
     prelude::*, //
 };
 
-/// A device that is taken from the stack. It starts out stopped, with its interrupt requested.
+/// A device that is taken from the stack. It starts out stopped, with its interrupts requested.
+/// It runs with its first queue alone.
 ///
 /// [`NetDeviceOps::interrupt`] is called as usual, but no poll follows.
 ///
@@ -41,7 +43,6 @@ use crate::{
 /// ```
 pub struct Offline<'a, 'b, T: NetDeviceOps> {
     control: &'a mut Control<'b, T>,
-    rings: Option<LiveRings<T, T::PollState>>,
     /// Test frames are not traffic.
     counters: Counters,
 }
@@ -60,7 +61,6 @@ impl<T: NetDeviceOps> Control<'_, T> {
         self.stop();
         let mut offline = Offline {
             control: self,
-            rings: None,
             counters: Counters::default(),
         };
         let result = test(&mut offline);
@@ -74,6 +74,13 @@ impl<T: NetDeviceOps> Control<'_, T> {
     }
 }
 
+/// Returns the rings of an offline device, if it is started.
+fn rings<'a, T: NetDeviceOps>(
+    control: &'a mut Control<'_, T>,
+) -> Option<&'a mut LiveRings<T, T::PollState>> {
+    control.state.resources.first_mut()?.live.as_mut()
+}
+
 impl<T: NetDeviceOps> Offline<'_, '_, T> {
     /// Returns the driver's settings.
     pub fn settings(&mut self) -> &mut T::Settings {
@@ -82,14 +89,23 @@ impl<T: NetDeviceOps> Offline<'_, '_, T> {
 
     /// Gives the device its rings, with [`NetDeviceOps::start`]. Its interrupts stay masked.
     pub fn start(&mut self) -> Result {
-        self.rings = Some(self.control.start_device()?);
+        if rings(self.control).is_some() {
+            return Err(EBUSY);
+        }
+        let channels = Channels {
+            queues: 1,
+            ..self.control.channels()
+        };
+        self.control.start_device(channels, false)?;
+        let nic = self.control.nic();
+        rings(self.control).ok_or(EBUSY)?.rx().announce(nic);
         Ok(())
     }
 
     /// Takes the rings back, with [`NetDeviceOps::stop`], if the device has them.
     pub fn stop(&mut self) {
-        if let Some(rings) = self.rings.take() {
-            self.control.stop_device(rings, &self.counters);
+        if rings(self.control).is_some() {
+            self.control.stop_device(Some(&self.counters));
         }
     }
 
@@ -97,7 +113,7 @@ impl<T: NetDeviceOps> Offline<'_, '_, T> {
     /// full.
     pub fn send(&mut self, frame: &[u8]) -> Result {
         let private = self.control.private;
-        let tx = &self.rings.as_ref().ok_or(EINVAL)?.tx;
+        let tx = &rings(self.control).ok_or(EINVAL)?.tx;
         let skb = SkBuff::from_bytes(frame, GFP_KERNEL)?.into_raw();
 
         // SAFETY: No poll knows these rings, and we may sleep, so interrupts are on. The packet is
@@ -122,9 +138,10 @@ impl<T: NetDeviceOps> Offline<'_, '_, T> {
     /// Copies as much of the next received frame as fits into `out`, and returns how much that is.
     /// It does not wait.
     pub fn receive(&mut self, out: &mut [u8]) -> Option<usize> {
-        let rx = self.rings.as_mut()?.rx();
-        let len = rx.read_frame(self.control.nic(), &self.counters, out);
-        rx.announce(self.control.nic());
+        let nic = self.control.nic();
+        let rx = rings(self.control)?.rx();
+        let len = rx.read_frame(nic, &self.counters, out);
+        rx.announce(nic);
         len
     }
 }

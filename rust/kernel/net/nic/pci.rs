@@ -2,12 +2,14 @@
 
 //! NICs on PCI: binding, bus mastering, power management and error recovery.
 
+use self::function::PciDevice;
 use super::{
     bus::Bus,
     ethtool::EthtoolOps,
     netdev::NetDeviceOps,
     power::with_nic,
-    registration::Registration, //
+    registration::Registration,
+    ring::ops::RingOps, //
 };
 use crate::{
     bindings,
@@ -36,6 +38,8 @@ use core::{
     mem::offset_of, //
 };
 
+pub(super) mod function;
+
 /// Declares a kernel module that is one [`Driver`]. It takes what `module_pci_driver!` takes.
 #[doc(alias = "module_pci_driver")]
 #[macro_export]
@@ -57,19 +61,22 @@ pub trait Driver: 'static {
     /// The devices that the driver takes. Any other is refused, even with `driver_override`.
     const ID_TABLE: pci::IdTable<Self::IdInfo>;
 
-    /// The kinds of interrupt that the device can raise.
+    /// The kinds of interrupt that the device can raise as its [only](super::Vector::Only) one.
+    ///
+    /// A device with [several queues](RingOps::MAX_QUEUES) is first given MSI-X, with as many
+    /// queues as there are vectors to be had.
     fn irq_types(_info: &Self::IdInfo) -> pci::IrqTypes {
         pci::IrqTypes::all()
     }
 
     /// Returns the addresses that the device can reach. It is asked before [`Driver::probe`].
-    fn dma_mask(_pdev: &pci::Device<Bound>, _info: &Self::IdInfo) -> Result<DmaMask> {
+    fn dma_mask(_pdev: &PciDevice, _info: &Self::IdInfo) -> Result<DmaMask> {
         Ok(DmaMask::new::<32>())
     }
 
     /// Takes hold of a device. It is enabled, and is not yet a bus master.
     fn probe<'bound>(
-        pdev: &'bound pci::Device<Bound>,
+        pdev: &'bound PciDevice,
         info: &'bound Self::IdInfo,
     ) -> impl PinInit<Self::Nic<'bound>, Error> + 'bound;
 }
@@ -121,6 +128,29 @@ impl Drop for Enabled<'_> {
     }
 }
 
+/// Allocates MSI-X vectors for the link and for up to `queues` queues, or else one vector of a kind
+/// in `fallback`. Also returns their interrupts' numbers.
+fn alloc_vectors(
+    pdev: &pci::Device<Bound>,
+    queues: usize,
+    fallback: pci::IrqTypes,
+) -> Result<(pci::IrqVectorRegistration<'_>, KVec<u32>)> {
+    let msix = pci::IrqTypes::default().with(pci::IrqType::MsiX);
+    let several = match u16::try_from(queues)? {
+        0 | 1 => None,
+        queues => pdev.alloc_irq_vectors(2, u32::from(queues) + 1, msix).ok(),
+    };
+    let vectors = match several {
+        Some(vectors) => vectors,
+        None => pdev.alloc_irq_vectors(1, 1, fallback)?,
+    };
+    let mut irqs = KVec::new();
+    for index in 0..vectors.len() {
+        irqs.push(IrqRequest::from(vectors.index(index)?).irq(), GFP_KERNEL)?;
+    }
+    Ok((vectors, irqs))
+}
+
 mod private {
     use super::*;
 
@@ -154,15 +184,15 @@ impl<T: Driver> pci::Driver for PciDriver<T> {
             let enabled = Enabled::new(pdev)?;
             // Firmware, or the kernel before a kexec, may have left the device running.
             pdev.disable_dma();
-            let mask = T::dma_mask(pdev, info)?;
+            let mask = T::dma_mask(PciDevice::new(pdev), info)?;
             // SAFETY: Nothing has been set up for this device yet that could use DMA.
             unsafe { core.dma_set_mask_and_coherent(mask) }?;
-            let nic = T::probe(pdev, info);
-            let vectors = pdev.alloc_irq_vectors(1, 1, T::irq_types(info))?;
-            let irq = IrqRequest::from(vectors.index(0)?).irq();
-            // SAFETY: The registration is dropped before `vectors`. The driver core drops the bus's
-            // private data before the device is unbound, also if the probe fails after this.
-            let registration = unsafe { Registration::new(pdev, irq, nic) }?;
+            let nic = T::probe(PciDevice::new(pdev), info);
+            let (vectors, irqs) = alloc_vectors(pdev, T::Nic::MAX_QUEUES, T::irq_types(info))?;
+            // SAFETY: The registration is dropped before `vectors`, and a driver has no way to
+            // allocate or free any. The driver core drops the bus's private data before the device
+            // is unbound, also if the probe fails after this.
+            let registration = unsafe { Registration::new(pdev, &irqs, nic) }?;
             // SAFETY: `pdev` is valid. Error recovery restores what this saves.
             unsafe { bindings::pci_save_state(pdev.as_raw()) };
             Ok(Binding(Cell::new(Some((registration, vectors, enabled)))))

@@ -7,7 +7,10 @@
 
 use crate::{
     bindings,
-    net::context::Rtnl,
+    net::context::{
+        with_rtnl,
+        Rtnl, //
+    },
     prelude::*, //
 };
 use core::{
@@ -43,17 +46,6 @@ struct Nics(UnsafeCell<KVec<(*mut bindings::device, *const dyn Power)>>);
 unsafe impl Sync for Nics {}
 
 static NICS: Nics = Nics(UnsafeCell::new(KVec::new()));
-
-/// Calls `f` with the RTNL, which the caller must not hold.
-fn with_rtnl<R>(f: impl FnOnce(&Rtnl) -> R) -> R {
-    // SAFETY: We hold the lock from before the token is made until `f` has given it up.
-    unsafe {
-        bindings::rtnl_lock();
-        let result = f(Rtnl::assume_held());
-        bindings::rtnl_unlock();
-        result
-    }
-}
 
 /// Lets [`with_nic`] find `nic` by `parent`.
 ///

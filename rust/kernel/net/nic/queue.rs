@@ -1,23 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A queue: one NAPI instance with its interrupt, its pair of rings, its counters and its DIM.
+//! A queue: one NAPI instance with its pair of rings, its counters and its DIM.
 //!
 //! It knows a driver only by its [`RingOps`], and nothing of how the device is configured.
 
 use self::{
     rings::{
         with_tx_lock,
-        LiveRings, //
+        LiveRings,
+        Poller, //
     },
     tx_timer::TxTimer, //
 };
 use super::{
     counters::Counters,
-    ring::ops::RingOps, //
+    irq::Vector,
+    ring::{
+        ops::RingOps,
+        tx::netdev_queue, //
+    }, //
 };
 use crate::{
     bindings,
-    error::to_result,
+    container_of,
     net::{
         dev::Device,
         dim::Dim,
@@ -30,9 +35,20 @@ use crate::{
             SkBuff,
             Tx, //
         },
-        xdp::XdpFrame, //
+        xdp::XdpFrame,
+        xsk, //
     },
-    prelude::*, //
+    prelude::*,
+    sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        barrier::{
+            smp_mb,
+            Full, //
+        }, //
+    }, //
 };
 use core::{
     cell::UnsafeCell,
@@ -42,22 +58,22 @@ use core::{
 pub(super) mod frame;
 pub(super) mod poll;
 pub(super) mod rings;
+mod socket;
 mod tx_timer;
 
-pub(super) type IrqFn = unsafe extern "C" fn(c_int, *mut c_void) -> bindings::irqreturn;
-
-/// A queue of a driver `T`, whose poll keeps the state `P`.
+/// A queue of a driver `T`, whose poll keeps the state `P`. It shares no cache line with another.
 ///
 /// # Invariants
 ///
-/// - `netdev` outlives this. It has one queue in each direction, and does not have `lltx`.
-/// - `irq` is the device's, and `handler` takes `netdev` as its cookie.
+/// - `netdev` outlives this, and does not have `lltx`. It has queues numbered `index` in both
+///   directions, and `netdev_queue` is the one that transmits.
 /// - `rings` is written only with the device's control mutex and the transmit queue's lock held,
 ///   and with NAPI disabled. So a holder of either lock, and the poll, may read it.
-/// - Outside [`Queue::start`] and [`Queue::stop`], NAPI is enabled exactly when there are `rings`,
-///   and their pool is linked to it.
+/// - NAPI is enabled exactly when there are `rings`, except within a method that needs the control
+///   mutex, and their pool is linked to it.
 /// - `dim` belongs to the poll.
 #[pin_data]
+#[repr(align(128))]
 pub(super) struct Queue<T: RingOps, P> {
     rings: UnsafeCell<Option<LiveRings<T, P>>>,
     pub(super) counters: Counters,
@@ -68,73 +84,94 @@ pub(super) struct Queue<T: RingOps, P> {
     pub(super) napi: Napi,
     #[pin]
     dim: Dim,
-    netdev: &'static Device,
-    irq: u32,
-    handler: IrqFn,
+    pub(super) netdev: &'static Device,
+    netdev_queue: *mut bindings::netdev_queue,
+    pub(super) index: u16,
+    pub(super) irq: u32,
+    pub(super) vector: Vector,
+    /// The core's watchdog has fired.
+    pub(super) timed_out: AtomicFlag,
+    /// The last poll has left frames of AF_XDP sockets in the ring, so another will follow.
+    expects_poll: AtomicFlag,
 }
 
 impl<T: RingOps, P> Queue<T, P> {
-    /// Makes a stopped queue.
+    /// Makes a stopped queue that is not in use. It is served by `vector`, whose number is `irq`.
     ///
     /// # Safety
     ///
-    /// `netdev` must have one queue in each direction, must not have `lltx`, and must outlive the
-    /// result. It must be unregistered now and when that is dropped, by when the queue must be
-    /// stopped. `irq` must be the device's, and `handler` safe to call with `netdev` while it is
-    /// requested. `poll` must be safe to call while the queue is started.
+    /// `netdev` must have as many receive queues as transmit queues, must not have `lltx`, and must
+    /// outlive the result. It must be unregistered when that is dropped, by when the queue must be
+    /// stopped.
     pub(super) unsafe fn new(
         netdev: &'static Device,
+        index: u16,
+        vector: Vector,
         irq: u32,
-        handler: IrqFn,
-        poll: PollFn,
     ) -> impl PinInit<Self, Error> {
         // INVARIANT: By the safety requirements, and NAPI starts out disabled.
         try_pin_init!(&this in Self {
-            // SAFETY: This function has the same requirements.
-            napi <- unsafe { Napi::new(netdev, irq.try_into()?, poll) },
-            // SAFETY: `napi` is pinned beside it. It is initialised before and dropped after.
+            netdev_queue: netdev_queue(netdev, index)?,
+            napi <- Napi::new(),
+            // SAFETY: `napi` is pinned beside it. It is initialised before and dropped after, and
+            // only its poll switches the timer on.
             tx_timer <- unsafe { TxTimer::new(&raw const (*this.as_ptr()).napi) },
             dim <- Dim::new(),
             rings: UnsafeCell::new(None),
             counters: Counters::default(),
             netdev,
+            index,
             irq,
-            handler,
+            vector,
+            timed_out: AtomicFlag::new(false),
+            expects_poll: AtomicFlag::new(false),
         })
     }
 
+    /// Borrows the queue around a NAPI instance.
+    ///
+    /// # Safety
+    ///
+    /// `napi` must be that of a queue of this type, which lives for `'a`.
     #[inline]
-    fn netdev_queue(&self) -> *mut bindings::netdev_queue {
-        // SAFETY: The device is allocated, and this field is set once, at allocation.
-        unsafe { (*self.netdev.as_raw())._tx }
+    pub(super) unsafe fn from_napi<'a>(napi: *mut bindings::napi_struct) -> &'a Self {
+        // SAFETY: By the safety requirement.
+        unsafe { &*container_of!(Napi::container_of(napi), Self, napi) }
     }
 
-    /// Requests the interrupt.
-    ///
-    /// [`irq::Registration`](crate::irq::Registration) takes only a constant name. Tools find a
-    /// NIC's interrupt by the name of its interface, which can change.
+    /// Takes the queue into use: the stack learns of its NAPI instance.
     ///
     /// # Safety
     ///
-    /// The interrupt must not be requested already, and must be freed before `self` is dropped.
-    pub(super) unsafe fn request_irq(&self) -> Result {
-        let dev = self.netdev.as_raw();
-        // SAFETY: `irq` is ours, by the invariant. The cookie is what the handler expects, and it
-        // and the name, which is in the device, outlive the request.
-        to_result(unsafe {
-            let (flags, name) = (bindings::IRQF_SHARED as c_ulong, &raw const (*dev).name);
-            bindings::request_irq(self.irq, Some(self.handler), flags, name.cast(), dev.cast())
-        })
+    /// The queue must not be in use. The RTNL must be held, unless the device is unregistered.
+    /// `poll` must be safe to call while the queue is started.
+    pub(super) unsafe fn add(&self, poll: PollFn) {
+        // CAST: The kernel keeps an interrupt's number in an `int`.
+        // SAFETY: By the safety requirements, here and in `new()`, which also pins the queue.
+        unsafe {
+            self.napi
+                .add(self.netdev, self.index, self.irq as c_int, poll)
+        };
     }
 
-    /// Frees the interrupt, and waits for its handler.
+    /// Undoes [`Queue::add`].
     ///
     /// # Safety
     ///
-    /// The interrupt must be requested.
-    pub(super) unsafe fn free_irq(&self) {
-        // SAFETY: It was requested with this cookie.
-        unsafe { bindings::free_irq(self.irq, self.netdev.as_raw().cast()) };
+    /// The queue must be in use and stopped, and the RTNL must be held.
+    pub(super) unsafe fn delete(&self) {
+        // SAFETY: By the safety requirements. NAPI is disabled, by the invariant.
+        unsafe { self.napi.delete(self.netdev, self.index) };
+    }
+
+    /// Lets the stack transmit. With no rings, what it sends is dropped.
+    ///
+    /// # Safety
+    ///
+    /// The device must have been registered.
+    pub(super) unsafe fn wake(&self) {
+        // SAFETY: The queue is valid, by the invariant, and registration has given it a qdisc.
+        unsafe { bindings::netif_tx_wake_queue(self.netdev_queue) };
     }
 
     /// Returns the rings, if the queue is started.
@@ -149,40 +186,111 @@ impl<T: RingOps, P> Queue<T, P> {
         unsafe { &*self.rings.get() }.as_ref()
     }
 
-    /// Lets the stack transmit to `rings`, and NAPI poll them.
+    /// Has NAPI poll `rings`, and transmission use them.
     ///
     /// # Safety
     ///
-    /// The caller must hold the control mutex. The queue must be stopped, the device must have been
-    /// registered, and the rings must have been made for it.
+    /// The caller must hold the control mutex. The queue must be in use and stopped, the device
+    /// must have been registered, and the rings must have been made for this queue.
     pub(super) unsafe fn start(&self, mut rings: LiveRings<T, P>) {
         self.tx_timer.set(0);
+        self.timed_out.store(false, Relaxed);
+        self.expects_poll.store(false, Relaxed);
         // SAFETY: NAPI is disabled, by the invariant, and with both locks `rings` has no reader. A
         // holder of a mutex may sleep, so interrupts are on. `stop()` undoes all of this.
         unsafe {
             rings.rx().pool.link(&self.napi);
-            with_tx_lock(self.netdev_queue(), || *self.rings.get() = Some(rings));
+            with_tx_lock(self.netdev_queue, || *self.rings.get() = Some(rings));
             self.napi.enable();
-            bindings::netif_tx_wake_queue(self.netdev_queue());
         }
     }
 
-    /// Takes the rings from the stack and from NAPI, if the queue is started.
+    /// Takes the rings of those `queues` that are started from the stack and from NAPI, and hands
+    /// them to `keep`, with the number of their queue.
     ///
     /// # Safety
     ///
     /// The caller must hold the control mutex, and no result of [`Queue::rings`].
-    pub(super) unsafe fn stop(&self) -> Option<LiveRings<T, P>> {
+    pub(super) unsafe fn stop(queues: &[Self], mut keep: impl FnMut(usize, LiveRings<T, P>)) {
         // SAFETY: We hold the control mutex, so we may sleep. With rings NAPI is enabled, by the
         // invariant. Once it is disabled, and with both locks, `rings` has no reader.
         unsafe {
-            self.rings()?;
-            // The poll goes first, as it would wake the queue.
-            self.napi.disable();
-            bindings::netif_tx_disable(self.netdev.as_raw());
-            let mut rings = with_tx_lock(self.netdev_queue(), || (*self.rings.get()).take())?;
-            rings.rx().pool.unlink();
-            Some(rings)
+            // The polls go first, as they would wake their queues.
+            let started = queues.iter().filter(|queue| queue.rings().is_some());
+            Napi::disable(started.map(|queue| &queue.napi));
+            for queue in queues {
+                let rings = with_tx_lock(queue.netdev_queue, || {
+                    bindings::netif_tx_stop_queue(queue.netdev_queue);
+                    (*queue.rings.get()).take()
+                });
+                if let Some(mut rings) = rings {
+                    rings.rx().pool.unlink();
+                    keep(queue.index.into(), rings);
+                }
+            }
+        }
+    }
+
+    /// Lends `change` what the poll owns, if the queue is started. The device runs on.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold the control mutex.
+    unsafe fn between_polls<R>(&self, change: impl FnOnce(&mut Poller<T, P>) -> R) -> Option<R> {
+        // SAFETY: We hold the control mutex. With rings NAPI is enabled, by the invariant. While it
+        // is disabled, there is no poll.
+        unsafe {
+            let rings = self.rings()?;
+            Napi::disable([&self.napi]);
+            let result = change(&mut *rings.poller.get());
+            self.napi.enable();
+            // An interrupt may have asked for a poll meanwhile, and masked itself.
+            self.napi.schedule_from_task();
+            Some(result)
+        }
+    }
+
+    /// Has the rings of a started queue do without what an XDP program needs.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold the control mutex.
+    pub(super) unsafe fn leave_xdp(&self) {
+        // SAFETY: We hold the control mutex.
+        unsafe { self.between_polls(|poller| poller.rx.leave_xdp()) };
+    }
+
+    /// Has a started queue send for `pool`, or for none. Returns `false`, and changes nothing, if
+    /// the device has any chunk.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold the control mutex, and the pool must be as [`Poller::send_for`] asks.
+    pub(super) unsafe fn send_for(&self, pool: Option<xsk::Pool>) -> bool {
+        // SAFETY: By the safety requirements, and the poll is disabled meanwhile.
+        unsafe { self.between_polls(|poller| poller.send_for(pool, &self.counters)) != Some(false) }
+    }
+
+    /// Tells whether a poll is sure to come, and to see all frames that a socket has offered.
+    #[inline]
+    pub(super) fn expects_poll(&self) -> bool {
+        // Pairs with the clearing in `poll()`: either that poll sees the frames, or we see this.
+        smp_mb(Full);
+        self.expects_poll.load(Relaxed)
+    }
+
+    /// Tells whether the caller holds the transmit queue's lock.
+    ///
+    /// # Safety
+    ///
+    /// Softirqs must be off, and the caller must either hold that lock or have frozen the queue.
+    #[inline(always)]
+    pub(super) unsafe fn is_locked(&self) -> bool {
+        let queue = self.netdev_queue;
+        // SAFETY: The queue is valid, by the invariant. C too reads its state with no lock.
+        unsafe {
+            (&raw const (*queue).state).read_volatile() & bindings::QUEUE_STATE_FROZEN == 0
+                || bindings::netif_tx_owned(queue, bindings::raw_smp_processor_id())
         }
     }
 
@@ -227,14 +335,14 @@ impl<T: RingOps, P> Queue<T, P> {
         // SAFETY: The caller vouches for the context and the frames. The rings are read and written
         // to under the transmit queue's lock.
         unsafe {
-            with_tx_lock(self.netdev_queue(), || {
+            with_tx_lock(self.netdev_queue, || {
                 let Some(rings) = self.rings().filter(|_| self.netdev.has_carrier()) else {
                     counters.tx_dropped.add(count);
                     return None;
                 };
                 let sent = frames.iter().take_while(|&&frame| {
                     let frame = XdpFrame::from_raw(frame);
-                    rings.tx.xdp_xmit(nic, counters, frame, None).is_none()
+                    rings.tx.xdp_xmit(nic, counters, frame, false).is_none()
                 });
                 // CAST: It is at most `count`.
                 let sent = sent.count() as u32;

@@ -11,6 +11,7 @@ use super::{
     control::TX_TIMEOUT_MS,
     ethtool::EthtoolOps,
     handlers,
+    irq::Vector,
     netdev::{
         NetDeviceOps,
         Private,
@@ -18,12 +19,14 @@ use super::{
     },
     power,
     queue::Queue,
+    spread,
     xdp, //
 };
 use crate::{
     bindings,
     error::to_result,
     net::{
+        context::with_rtnl,
         dev::{
             Device,
             Setup, //
@@ -33,7 +36,6 @@ use crate::{
     new_mutex,
     prelude::*,
     static_lock_class,
-    sync::atomic::Atomic,
     time::msecs_to_jiffies,
     types::{
         Opaque,
@@ -66,6 +68,54 @@ fn new_work(
     })
 }
 
+/// How a device's interrupts are shared out.
+struct Vectors<'a> {
+    link: Option<u32>,
+    queues: &'a [u32],
+}
+
+impl<'a> Vectors<'a> {
+    /// One interrupt serves everything. Of several, the first is for the link.
+    fn new(irqs: &'a [u32]) -> Self {
+        let (link, queues) = match irqs {
+            [link, queues @ ..] if !queues.is_empty() => (Some(*link), queues),
+            _ => (None, irqs),
+        };
+        Self { link, queues }
+    }
+
+    fn of_queue(&self, index: usize) -> Vector {
+        self.link.map_or(Vector::Only, |_| Vector::Queue(index))
+    }
+
+    /// Allocates a device with a queue for each vector, and returns how many it uses at first.
+    fn alloc_netdev(&self, private_size: usize) -> Result<(*mut bindings::net_device, u16)> {
+        let (size, most) = (private_size.try_into()?, u16::try_from(self.queues.len())?);
+        // SAFETY: This only counts the CPUs.
+        let usual = unsafe { bindings::netif_get_num_default_rss_queues() };
+        let count = most.min(usual.try_into().unwrap_or(most)).max(1);
+        // SAFETY: Any sizes may be passed. It refuses a device with no queue.
+        let raw = unsafe { bindings::alloc_etherdev_mqs(size, most.into(), most.into()) };
+        if raw.is_null() {
+            return Err(ENOMEM);
+        }
+        // SAFETY: The device is ours. It has that many queues and is not registered, so this cannot
+        // fail.
+        unsafe { bindings::netif_set_real_num_queues(raw, count.into(), count.into()) };
+        Ok((raw, count))
+    }
+
+    /// Spreads the queues of a new device over the CPUs. If that fails, it is only slower.
+    fn spread(&self, bus: &dyn Bus, netdev: &Device) {
+        if self.link.is_some() {
+            for (&irq, index) in self.queues.iter().zip(0..=u16::MAX) {
+                let _ = spread::set_affinity(bus.device(), index, irq);
+            }
+            let _ = with_rtnl(|rtnl| spread::set_xps(bus.device(), netdev, rtnl));
+        }
+    }
+}
+
 /// A registered device. Only the bus holds one, so a driver cannot forget it.
 ///
 /// # Invariants
@@ -84,18 +134,19 @@ impl<T: NetDeviceOps> Registration<T> {
     ///
     /// # Safety
     ///
-    /// `bus` must stay valid and bound, and `irq` must stay its interrupt, until the result is
-    /// dropped.
-    pub(super) unsafe fn new(bus: &dyn Bus, irq: u32, nic: impl PinInit<T, Error>) -> Result<Self>
+    /// `bus` must stay valid and bound, and `irqs` must stay its interrupts, until the result is
+    /// dropped. They must all differ. There must be one, or at most one more than `T` has queues if
+    /// that is several.
+    pub(super) unsafe fn new(
+        bus: &dyn Bus,
+        irqs: &[u32],
+        nic: impl PinInit<T, Error>,
+    ) -> Result<Self>
     where
         T: EthtoolOps,
     {
-        let size = c_int::try_from(size_of::<Private<T>>())?;
-        // SAFETY: Any sizes may be passed.
-        let raw = unsafe { bindings::alloc_etherdev_mqs(size, 1, 1) };
-        if raw.is_null() {
-            return Err(ENOMEM);
-        }
+        let vectors = &Vectors::new(irqs);
+        let (raw, count) = vectors.alloc_netdev(size_of::<Private<T>>())?;
         // SAFETY: On every path where this runs, the device is ours and is not registered.
         let free = ScopeGuard::new(move || unsafe { bindings::free_netdev(raw) });
         // SAFETY: These references go into the private data, which is dropped before the device is
@@ -118,32 +169,43 @@ impl<T: NetDeviceOps> Registration<T> {
             netdev.set_carrier(false);
         }
 
+        // CAST: `alloc_netdev()` has checked that the number of queues fits.
+        // PANIC: `pin_slice()` asks for the indices below the length that it is given.
+        // SAFETY: The device has as many queues in each direction, and no `lltx`. It is
+        // unregistered when the queues are dropped, which closes it first, and is freed later.
+        let new_queue = move |index: usize| unsafe {
+            let (vector, irq) = (vectors.of_queue(index), vectors.queues[index]);
+            Queue::new(netdev, index as u16, vector, irq)
+        };
         let private = netdev.private_area::<Private<T>>();
         let init = try_pin_init!(Private {
             nic <- nic,
             state <- {
                 // SAFETY: The device is not registered, and nobody else knows it. The
                 // framework keeps the promise of each of these features.
-                let (settings, layout) = nic.setup(&mut unsafe { Setup::new(netdev, SUPPORTED) })?;
+                let first = nic.setup(&mut unsafe { Setup::new(netdev, SUPPORTED) })?;
                 // SAFETY: As above.
                 let max_mtu = unsafe { (*raw).max_mtu };
-                new_mutex!(State::new(settings, layout, max_mtu), "nic::Control")
+                new_mutex!(State::new(first, max_mtu, count)?, "nic::Control")
             },
-            // SAFETY: The device has one queue pair and no `lltx`. It is unregistered now and when
-            // this is dropped, which closes it first, and is freed later. `irq` is its own. Both
-            // handlers expect this private data, and run only while it has rings.
-            queue <- unsafe {
-                Queue::new(netdev, irq, handlers::interrupt::<T>, handlers::poll::<T>)
-            },
+            queues: KBox::pin_slice(new_queue, vectors.queues.len(), GFP_KERNEL)?,
+            link_irq: vectors.link,
             program: Attachment::new(),
             work <- new_work(handlers::service::<T>),
-            timed_out: Atomic::new(0),
             bus,
             netdev,
         });
-        // INVARIANT: This is the private area of an Ethernet device with one queue pair.
+        // INVARIANT: This is the private area of an Ethernet device, with all its queues.
         // SAFETY: The area was allocated for a `Private<T>`, is aligned for one, and never moves.
         unsafe { pin_init::raw_try_init(private, init) }?;
+
+        // INVARIANT: The first `count` queues are in use, as the state says.
+        // SAFETY: The private data is initialised. The queues are new, the device is not
+        // registered, and the poll expects this private data.
+        unsafe {
+            let queues = (*private).queues.iter().take(count.into());
+            queues.for_each(|queue| queue.add(handlers::poll::<T>));
+        }
 
         // SAFETY: The device is whole, so callbacks may start at once.
         if let Err(error) = to_result(unsafe { bindings::register_netdev(raw) }) {
@@ -159,6 +221,9 @@ impl<T: NetDeviceOps> Registration<T> {
         };
         // SAFETY: The private data never moves, and `drop()` removes it first.
         unsafe { power::add(bus.device().as_raw(), this.private()) }?;
+        if T::MAX_QUEUES > 1 {
+            vectors.spread(bus, netdev);
+        }
         Ok(this)
     }
 
@@ -191,8 +256,7 @@ impl<T: NetDeviceOps> Drop for Registration<T> {
         unsafe {
             bindings::unregister_netdev(raw);
             // `ethtool_phys_id()` makes its last call under the RTNL, but with no reference.
-            bindings::rtnl_lock();
-            bindings::rtnl_unlock();
+            with_rtnl(|_| {});
             Self::drop_private(self.private.as_ptr());
             bindings::free_netdev(raw);
         }

@@ -44,12 +44,17 @@ mod tx;
 /// An address, then a length in 32 bits and the flags.
 type Descriptor = [u64; 2];
 
+/// The queue that the tests use, which is the second.
+const QUEUE: u16 = 1;
+
 const DONE: u64 = 1 << 32;
 const LAST: u64 = 1 << 33;
 
 /// A driver that only speaks descriptors. The tests work the rings themselves.
 struct Fake {
     rx_doorbell: Atomic<u32>,
+    /// The queue that the last doorbell was for.
+    rx_queue: Atomic<usize>,
 }
 
 #[vtable]
@@ -57,6 +62,8 @@ impl RingOps for Fake {
     type TxState = ();
     type TxDescriptor = Descriptor;
     type RxDescriptor = Descriptor;
+
+    const MAX_QUEUES: usize = 2;
 
     fn tx_is_done(&self, [_, word]: Descriptor) -> bool {
         word & DONE != 0
@@ -66,7 +73,8 @@ impl RingOps for Fake {
         [buffer.address(), 0]
     }
 
-    fn rx_doorbell(&self, next: u32) {
+    fn rx_doorbell(&self, queue: usize, next: u32) {
+        self.rx_queue.store(queue, Relaxed);
         self.rx_doorbell.store(next, Relaxed);
     }
 
@@ -80,14 +88,14 @@ impl RingOps for Fake {
     }
 
     fn transmit(&self, _state: &mut (), _: TxQueue<'_, Descriptor>, _: SkBuff<Tx<'_>>) {}
-    fn tx_doorbell(&self, _: u32) {}
+    fn tx_doorbell(&self, _: usize, _: u32) {}
 }
 
 /// What the rings need around them.
 ///
 /// # Invariants
 ///
-/// We own `netdev`, which is never registered and has one queue in each direction.
+/// We own `netdev`, which is never registered and has two queues in each direction.
 struct Bench {
     nic: Fake,
     parent: faux::Registration,
@@ -98,11 +106,12 @@ impl Bench {
     fn new() -> Result<Self> {
         let parent = faux::Registration::new(c"rust_net_nic_rings", None)?;
         // SAFETY: Any sizes may be passed.
-        let netdev = NonNull::new(unsafe { bindings::alloc_etherdev_mqs(0, 1, 1) });
+        let netdev = NonNull::new(unsafe { bindings::alloc_etherdev_mqs(0, 2, 2) });
         // INVARIANT: The device has just been allocated.
         let this = Self {
             nic: Fake {
                 rx_doorbell: Atomic::new(0),
+                rx_queue: Atomic::new(0),
             },
             parent,
             netdev: netdev.ok_or(ENOMEM)?,
@@ -129,7 +138,7 @@ impl Bench {
 
     fn tx_queue(&self) -> *mut bindings::netdev_queue {
         // SAFETY: As above.
-        unsafe { (*self.netdev.as_ptr())._tx }
+        unsafe { (*self.netdev.as_ptr())._tx.add(QUEUE.into()) }
     }
 }
 
@@ -207,6 +216,11 @@ mod suite {
     }
 
     #[test]
+    fn frames_survive_the_end_of_xdp() -> Result {
+        rx::leaving_xdp()
+    }
+
+    #[test]
     fn nothing_is_delivered_with_interrupts_off() -> Result {
         queue::interrupts_off()
     }
@@ -214,5 +228,10 @@ mod suite {
     #[test]
     fn sending_matches_the_model() {
         assert!(Random::holds(6, tx::random_packets));
+    }
+
+    #[test]
+    fn small_packets_may_outnumber_the_copies() {
+        assert!(Random::holds(1, tx::small_packets));
     }
 }

@@ -2,13 +2,17 @@
 
 //! Attaching an XDP program, and sending the frames that programs redirect to a device.
 
-use super::netdev::{
-    Control,
-    NetDeviceOps,
-    Private, //
+use super::{
+    netdev::{
+        Control,
+        NetDeviceOps,
+        Private, //
+    },
+    xsk, //
 };
 use crate::{
     bindings,
+    cpu::CpuId,
     error::from_result,
     net::{
         context::Rtnl,
@@ -31,12 +35,13 @@ type RawFrame = bindings::xdp_frame;
 const NEEDS_FRAGS: &CStr = c"the MTU is too large for an XDP program that takes no fragments";
 
 impl<T: NetDeviceOps> Control<'_, T> {
-    /// Sets the device's largest MTU to one that the XDP program can work with.
+    /// Sets the device's largest MTU to one that its XDP program and AF_XDP sockets can work with.
     ///
     /// The core then refuses any other with a message, which `ndo_change_mtu` has no way to give.
     fn limit_mtu(&mut self, _rtnl: &Rtnl) {
         // SAFETY: The program is set only under the control mutex, which we hold.
-        let max_mtu = match unsafe { self.private.program.wants_single_buffers() } {
+        let for_program = unsafe { self.private.program.wants_single_buffers() };
+        let max_mtu = match for_program || !self.state.bindings.is_empty() {
             true => self.state.max_mtu.min(T::SINGLE_BUFFER_MTU),
             false => self.state.max_mtu,
         };
@@ -46,27 +51,51 @@ impl<T: NetDeviceOps> Control<'_, T> {
 
     /// Attaches, replaces or removes the XDP program.
     ///
-    /// Only attaching can fail or restart the device. The core does not let a removal fail, so the
-    /// rings then stay as they are until they are next replaced.
+    /// Only the first program needs new rings, and so can fail. That restarts the device, and
+    /// removing the last restarts each queue that receives into the memory of a socket.
     ///
     /// # Safety
     ///
     /// `program` must be null or an XDP program, with a reference that we take over on success.
     unsafe fn set_program(&mut self, program: *mut bindings::bpf_prog) -> Result {
+        let had_program = self.private.program.is_set();
         // SAFETY: By the safety requirement, and we hold the control mutex.
         unsafe { self.private.program.set(program) };
-        if !self.lacks_xdp_rings() {
-            return Ok(());
+        match (had_program, !program.is_null()) {
+            (false, true) => {
+                self.stop_for(self.layout(), true)
+                    .inspect_err(|_| self.private.program.disown())?;
+                self.start_or_log();
+            }
+            (true, false) => self.leave_xdp(),
+            _ => {}
         }
-        self.restart(self.layout(), |_| {}).inspect_err(|_| {
-            // These rings never ran a program, so there was none before this one.
-            self.private.program.disown();
-        })
+        Ok(())
+    }
+
+    /// Gives up the large buffers that a program needs, as the device fills them.
+    fn leave_xdp(&mut self) {
+        for queue in self.queues() {
+            if self.has_socket(queue.index.into()) {
+                self.refit(queue);
+            }
+        }
+        for (queue, resources) in self.queues().iter().zip(self.state.resources.iter_mut()) {
+            match &mut resources.idle {
+                Some(rings) => rings.rx().leave_xdp(),
+                // SAFETY: We hold the control mutex.
+                None => unsafe { queue.leave_xdp() },
+            }
+        }
     }
 }
 
 /// Returns `xdp_features` for a device of `T`.
 pub(super) const fn features<T: NetDeviceOps>() -> bindings::xdp_features_t {
+    let zero_copy = match xsk::is_supported::<T>() {
+        true => bindings::netdev_xdp_act_NETDEV_XDP_ACT_XSK_ZEROCOPY,
+        false => 0,
+    };
     match T::HAS_XDP_XMIT {
         true => {
             bindings::netdev_xdp_act_NETDEV_XDP_ACT_BASIC
@@ -74,6 +103,7 @@ pub(super) const fn features<T: NetDeviceOps>() -> bindings::xdp_features_t {
                 | bindings::netdev_xdp_act_NETDEV_XDP_ACT_RX_SG
                 | bindings::netdev_xdp_act_NETDEV_XDP_ACT_NDO_XMIT
                 | bindings::netdev_xdp_act_NETDEV_XDP_ACT_NDO_XMIT_SG
+                | zero_copy
         }
         false => 0,
     }
@@ -99,7 +129,7 @@ pub(super) const fn ndo_xdp_xmit<T: NetDeviceOps>(
 ///
 /// The private data of `dev` must be a live `Private<T>`, `request` must be valid for reading, and
 /// the RTNL must be held. With `XDP_SETUP_PROG`, the caller gives up a reference to the program on
-/// success.
+/// success. A pool that it gives with `XDP_SETUP_XSK_POOL`, it takes back the same way.
 unsafe extern "C" fn bpf<T: NetDeviceOps>(
     dev: *mut RawDevice,
     request: *mut bindings::netdev_bpf,
@@ -112,18 +142,29 @@ unsafe extern "C" fn bpf<T: NetDeviceOps>(
             Rtnl::assume_held(),
         )
     };
-    if request.command != bindings::bpf_netdev_command_XDP_SETUP_PROG {
-        return EINVAL.to_errno();
-    }
-    // SAFETY: The command selects this member, which holds a null or valid `extack`, and null or an
-    // XDP program with a reference for us if we succeed.
+    // SAFETY: The command selects the member. One holds a null or valid `extack`, and null or an
+    // XDP program with a reference for us if we succeed. The other holds null, or a pool for a
+    // queue that has none.
     from_result(|| unsafe {
-        let setup = request.__bindgen_anon_1.__bindgen_anon_1;
-        if control.device().mtu() > T::SINGLE_BUFFER_MTU && xdp::wants_single_buffers(setup.prog) {
-            set_extack(setup.extack, ptr::null(), NEEDS_FRAGS);
-            return Err(EINVAL);
+        match request.command {
+            bindings::bpf_netdev_command_XDP_SETUP_PROG => {
+                let setup = request.__bindgen_anon_1.__bindgen_anon_1;
+                let mtu = control.device().mtu();
+                if mtu > T::SINGLE_BUFFER_MTU && xdp::wants_single_buffers(setup.prog) {
+                    set_extack(setup.extack, ptr::null(), NEEDS_FRAGS);
+                    return Err(EINVAL);
+                }
+                control.set_program(setup.prog)?;
+            }
+            bindings::bpf_netdev_command_XDP_SETUP_XSK_POOL if xsk::is_supported::<T>() => {
+                let setup = request.__bindgen_anon_1.xsk;
+                match NonNull::new(setup.pool) {
+                    Some(pool) => control.bind(setup.queue_id, pool, rtnl)?,
+                    None => control.unbind(setup.queue_id, rtnl),
+                }
+            }
+            _ => return Err(EINVAL),
         }
-        control.set_program(setup.prog)?;
         control.limit_mtu(rtnl);
         Ok(0)
     })
@@ -132,8 +173,8 @@ unsafe extern "C" fn bpf<T: NetDeviceOps>(
 /// # Safety
 ///
 /// The private data of `dev` must be a live `Private<T>`. `frames` must hold `count` frames, of
-/// which the caller gives up as many as the result says. Interrupts must be on, and the transmit
-/// queue's lock must not be held.
+/// which the caller gives up as many as the result says. Interrupts must be on, and no transmit
+/// queue's lock may be held.
 unsafe extern "C" fn xdp_xmit<T: NetDeviceOps>(
     dev: *mut RawDevice,
     count: c_int,
@@ -143,13 +184,19 @@ unsafe extern "C" fn xdp_xmit<T: NetDeviceOps>(
     if flags & !bindings::XDP_XMIT_FLAGS_MASK != 0 {
         return EINVAL.to_errno();
     }
+    // With as many queues as CPUs, each CPU has one to itself.
+    let of_this_cpu = || {
+        // SAFETY: The device is allocated. The core too reads this with no lock.
+        let queues = unsafe { (&raw const (*dev).real_num_tx_queues).read_volatile() };
+        CpuId::current().as_u32().checked_rem(queues).unwrap_or(0) as usize
+    };
     // CAST: The count is not negative.
     // SAFETY: The private data is live, and there are that many frames. The queue asks for the
     // context and the ownership that our caller promises.
     let sent = unsafe {
         let frames = slice::from_raw_parts(frames.cast::<NonNull<RawFrame>>(), count as usize);
         let private = Private::<T>::from_netdev(dev);
-        private.queue.xdp_xmit(&private.nic, frames)
+        (private.queue(of_this_cpu)).and_then(|queue| queue.xdp_xmit(&private.nic, frames))
     };
     // CAST: It is at most `count`.
     sent.map_or(-(bindings::ENETDOWN as c_int), |sent| sent as c_int)

@@ -20,7 +20,10 @@ use crate::{
     error::to_result,
     module::this_module,
     net::{
-        context::Rtnl,
+        context::{
+            with_rtnl,
+            Rtnl, //
+        },
         skb::DropReason, //
     },
     prelude::*,
@@ -63,17 +66,6 @@ const LEAVE: u64 = 1;
 
 /// How many claims have been given up, and are still to be seen to by their work item.
 static LEAVING: Atomic<usize> = Atomic::new(0);
-
-/// Runs `work` under the RTNL, which is private to C and so is no [`Mutex`].
-pub(super) fn with_rtnl<T>(work: impl FnOnce(&Rtnl) -> T) -> T {
-    // SAFETY: We hold the lock for as long as the token can be used.
-    unsafe {
-        bindings::rtnl_lock();
-        let result = work(Rtnl::assume_held());
-        bindings::rtnl_unlock();
-        result
-    }
-}
 
 /// Runs `work` under the RTNL, if that is free.
 fn try_with_rtnl(work: impl FnOnce(&Rtnl)) {
@@ -122,12 +114,27 @@ impl Drop for NetRef {
 /// This value owns one such reference.
 struct CodeRef(());
 
-impl CodeRef {
-    const MODULE: &'static ThisModule = this_module::<crate::LocalModule>();
+/// Not a constant, which would name a driver's module where it is inlined into the driver.
+static MODULE: &ThisModule = this_module::<crate::LocalModule>();
 
+/// Whether there has ever been a [`CodeRef`].
+static WAS_CLAIMED: AtomicFlag = AtomicFlag::new(false);
+
+/// Waits for the work items that have given up their reference to this module, but have not yet
+/// returned. It waits for others' too, so it is left out where no port was ever used.
+#[cfg(MODULE)]
+pub(crate) fn wait_for_claims() {
+    if WAS_CLAIMED.load(Relaxed) {
+        // SAFETY: The queue is never destroyed.
+        unsafe { bindings::__flush_workqueue(bindings::system_dfl_wq) };
+    }
+}
+
+impl CodeRef {
     fn new() -> Result<Self> {
+        WAS_CLAIMED.store(true, Relaxed);
         // SAFETY: The pointer of a `ThisModule` is a valid module, or null for built-in code.
-        match unsafe { bindings::try_module_get(Self::MODULE.as_ptr()) } {
+        match unsafe { bindings::try_module_get(MODULE.as_ptr()) } {
             // INVARIANT: The call has added the reference.
             true => Ok(Self(())),
             false => Err(ENODEV),
@@ -139,7 +146,7 @@ impl Drop for CodeRef {
     fn drop(&mut self) {
         // SAFETY: We own a reference, by the invariant. The module is not freed under our caller,
         // which is a module that uses it or a work item that its exit waits for.
-        unsafe { bindings::module_put(Self::MODULE.as_ptr()) };
+        unsafe { bindings::module_put(MODULE.as_ptr()) };
     }
 }
 

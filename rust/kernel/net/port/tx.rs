@@ -124,26 +124,29 @@ unsafe fn offer(
     dev: *mut bindings::net_device,
     mut list: *mut bindings::sk_buff,
 ) -> *mut bindings::sk_buff {
-    // SAFETY: Bottom halves are off, so the device that was up cannot be stopped. Every device has
-    // a first queue, and we hold its lock for the calls that take the validated packets.
+    // SAFETY: The device was up, and bottom halves are still off, which is all that
+    // `dev_queue_xmit()` knows when it calls a driver. Every device has a first queue, and we hold
+    // its lock for the calls that take the validated packets.
     unsafe {
         let queue = (*dev)._tx;
         bindings::HARD_TX_LOCK(dev, queue, bindings::raw_smp_processor_id());
-        let mut is_open = !bindings::netif_xmit_frozen_or_stopped(queue);
-        while is_open && !list.is_null() {
+        let is_tapped = bindings::dev_nit_active_rcu(dev);
+        let mut is_open = !list.is_null() && !bindings::netif_xmit_frozen_or_stopped(queue);
+        while is_open {
             let next = link(list).replace(ptr::null_mut());
-            if bindings::dev_nit_active_rcu(dev) {
+            if is_tapped {
                 bindings::dev_queue_xmit_nit(list, dev);
             }
             let status = bindings::netdev_start_xmit(list, dev, queue, !next.is_null());
-            if !bindings::dev_xmit_complete(status.0) {
+            if status != bindings::netdev_tx::NETDEV_TX_OK && !bindings::dev_xmit_complete(status.0)
+            {
                 // The driver has not taken the packet.
                 *link(list) = next;
                 break;
             }
             list = next;
             // A driver that was promised more rings its doorbell only if it stops the queue itself.
-            is_open = !bindings::netif_tx_queue_stopped(queue);
+            is_open = !list.is_null() && !bindings::netif_tx_queue_stopped(queue);
         }
         bindings::HARD_TX_UNLOCK(dev, queue);
     }

@@ -47,7 +47,7 @@ impl RouteCache {
     }
 
     /// Returns the cached route, if it is of the given family.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get<'a>(&'a self, ipv6: bool, _bh: &'a Bh) -> Option<Route<'a>> {
         let (dst, source, family): (*mut bindings::dst_entry, _, _) = match ipv6 {
             false => {

@@ -48,6 +48,14 @@ impl DropReason {
     /// The packet's route leads back into the device that is sending it.
     pub const RECURSION_LIMIT: Self =
         Self(bindings::skb_drop_reason_SKB_DROP_REASON_RECURSION_LIMIT);
+    /// Nothing listens for the packet's port or key.
+    pub const NO_SOCKET: Self = Self(bindings::skb_drop_reason_SKB_DROP_REASON_NO_SOCKET);
+    /// The UDP checksum is wrong, or is missing where it is required.
+    pub const UDP_CSUM: Self = Self(bindings::skb_drop_reason_SKB_DROP_REASON_UDP_CSUM);
+    /// Another checksum is wrong.
+    pub const SKB_CSUM: Self = Self(bindings::skb_drop_reason_SKB_DROP_REASON_SKB_CSUM);
+    /// The packet has no tunnel metadata that says where to send it.
+    pub const TUNNEL_TXINFO: Self = Self(bindings::skb_drop_reason_SKB_DROP_REASON_TUNNEL_TXINFO);
 
     /// The packet went out of scope. Not public: a driver that can name it can name a better one.
     pub(super) const NOT_SPECIFIED: Self =

@@ -230,25 +230,6 @@ impl<S: Editable> SkBuff<S> {
         }
     }
 
-    #[inline]
-    fn ip_summed(&self) -> u32 {
-        // SAFETY: The skb is valid.
-        unsafe { bindings::skb_ip_summed_get(self.as_raw()) }
-    }
-
-    /// Returns `csum_start`, if the packet has `CHECKSUM_PARTIAL`.
-    #[inline]
-    fn checksum_start(&self) -> Option<u16> {
-        // SAFETY: The skb is valid, and the members of the union are plain integers.
-        let start = unsafe {
-            (*self.fields())
-                .__bindgen_anon_1
-                .__bindgen_anon_1
-                .csum_start
-        };
-        (self.ip_summed() == bindings::CHECKSUM_PARTIAL).then_some(start)
-    }
-
     /// Tells whether each segment is an skb of its own, with only the headroom that it came with.
     #[inline]
     pub(crate) fn is_chain_of_segments(&self) -> bool {

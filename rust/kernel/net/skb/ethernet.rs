@@ -13,8 +13,6 @@ use crate::bindings;
 
 const ETH_HLEN: usize = bindings::ETH_HLEN as usize;
 const VLAN_HLEN: usize = bindings::VLAN_HLEN as usize;
-/// The offset of the EtherType, or of the first VLAN tag.
-const ADDRESSES_LEN: usize = ETH_HLEN - 2;
 
 /// What the bytes of a frame say. The types are in host order.
 pub(crate) struct LinkHeader {
@@ -71,7 +69,7 @@ impl<S: Editable> SkBuff<S> {
     /// The skb must not be shared, and `len` must come from its `link_header()`. Its offloads must
     /// be of the network header that follows.
     #[inline]
-    unsafe fn set_link_header(&mut self, len: usize, ether_type: u16) {
+    pub(crate) unsafe fn set_link_header(&mut self, len: usize, ether_type: u16) {
         // CAST: An EtherType has 16 bits.
         let protocol = match u32::from(ether_type) {
             bindings::ETH_P_802_3_MIN.. => ether_type,
@@ -122,38 +120,6 @@ impl<S: Editable> SkBuff<S> {
                 | (Some(bindings::AF_INET6), bindings::ETH_P_IPV6) => (),
                 _ => bindings::skb_dst_drop(self.as_raw()),
             }
-        }
-        Ok(())
-    }
-
-    /// Returns the VLAN tag that is kept beside the packet, as it is on the wire.
-    #[inline]
-    pub(crate) fn stripped_vlan_tag(&self) -> Option<[u8; VLAN_HLEN]> {
-        // SAFETY: The skb is valid, and both members of the union are plain integers.
-        let (all, tag) = unsafe {
-            let vlan = (*self.fields()).__bindgen_anon_2;
-            (vlan.vlan_all, vlan.__bindgen_anon_1)
-        };
-        let ([a, b], [c, d]) = (tag.vlan_proto.to_ne_bytes(), tag.vlan_tci.to_be_bytes());
-        (all != 0).then_some([a, b, c, d])
-    }
-
-    /// Makes a received frame what it was on the wire, by putting back a stripped VLAN tag.
-    ///
-    /// # Safety
-    ///
-    /// The skb must not be shared, must start with its Ethernet header, and must not have been
-    /// edited since the core received it.
-    pub(crate) unsafe fn restore_vlan_tag(&mut self) -> Result<(), DropReason> {
-        // The core leaves the protocol and the network header at a second tag. Edits are judged by
-        // those of the packet within.
-        let link = self.link_header(0)?;
-        // SAFETY: The skb is not shared, and its bytes are those that its offloads were set for.
-        unsafe { self.set_link_header(link.len, link.inner) };
-        if let Some(tag) = self.stripped_vlan_tag() {
-            self.insert(ADDRESSES_LEN, &tag)?;
-            // SAFETY: The skb is not shared.
-            unsafe { (*self.fields()).__bindgen_anon_2.vlan_all = 0 };
         }
         Ok(())
     }

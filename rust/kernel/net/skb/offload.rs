@@ -40,6 +40,25 @@ impl<S> SkBuff<S> {
         usize::from(from_head).wrapping_sub(self.headroom())
     }
 
+    #[inline]
+    pub(super) fn ip_summed(&self) -> u32 {
+        // SAFETY: The skb is valid.
+        unsafe { bindings::skb_ip_summed_get(self.as_raw()) }
+    }
+
+    /// Returns `csum_start`, if the packet has `CHECKSUM_PARTIAL`.
+    #[inline]
+    pub(crate) fn checksum_start(&self) -> Option<u16> {
+        // SAFETY: The skb is valid, and the members of the union are plain integers.
+        let start = unsafe {
+            (*self.fields())
+                .__bindgen_anon_1
+                .__bindgen_anon_1
+                .csum_start
+        };
+        (self.ip_summed() == bindings::CHECKSUM_PARTIAL).then_some(start)
+    }
+
     /// Returns the length of a TCP packet's headers, or 0 if they are not in its linear part.
     #[doc(alias = "skb_tcp_all_headers")]
     #[inline]
@@ -59,6 +78,18 @@ impl SkBuff<Rx<'_>> {
     pub fn set_checksum_verified(&mut self) {
         // SAFETY: The packet is valid, and in this state we are its only user.
         unsafe { bindings::skb_ip_summed_set(self.as_raw(), bindings::CHECKSUM_UNNECESSARY) };
+    }
+
+    /// Records the device's hash of the packet's flow, and whether that `covers_ports`.
+    #[doc(alias = "skb_set_hash")]
+    #[inline]
+    pub fn set_hash(&mut self, hash: u32, covers_ports: bool) {
+        let kind = match covers_ports {
+            true => bindings::pkt_hash_types_PKT_HASH_TYPE_L4,
+            false => bindings::pkt_hash_types_PKT_HASH_TYPE_L3,
+        };
+        // SAFETY: The packet is valid, and in this state we are its only user.
+        unsafe { bindings::skb_set_hash(self.as_raw(), hash, kind) };
     }
 
     /// Records the tag control information of an 802.1Q tag that the device has stripped.

@@ -4,7 +4,10 @@
 
 use crate::{
     bindings,
-    net::route::udp_overhead,
+    net::{
+        route::udp_overhead,
+        skb::DropReason, //
+    },
     sync::atomic::{
         Atomic,
         Relaxed, //
@@ -91,7 +94,58 @@ impl Framing {
     }
 }
 
-/// A [`Framing`] that GRO may read while the driver sets it.
+/// What the header of a datagram says, where tunnels are told apart by a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeyedHeader {
+    /// The key.
+    pub key: u32,
+    /// The length of this header, and what follows it.
+    pub framing: Framing,
+    /// Whether GRO may merge the datagram with others that have the same header. It must not if the
+    /// header has a checksum that is still to be checked.
+    pub may_merge: bool,
+}
+
+impl KeyedHeader {
+    /// How much of a payload [`Handler::find_key`](super::Handler::find_key) is given.
+    pub const MAX_LEN: usize = 16;
+
+    /// Describes a header that GRO may merge by.
+    #[inline]
+    pub fn new(key: u32, framing: Framing) -> Self {
+        Self {
+            key,
+            framing,
+            may_merge: true,
+        }
+    }
+}
+
+/// A driver's [`Handler::find_key`](super::Handler::find_key).
+pub(super) type FindKey = fn(&[u8]) -> Result<KeyedHeader, DropReason>;
+
+/// How the datagrams of a port are read, before their tunnel is known.
+#[derive(Clone, Copy)]
+pub(super) enum Payload {
+    /// All have this framing.
+    Plain(Framing),
+    /// Each has a header with a key.
+    Keyed(FindKey),
+}
+
+impl Payload {
+    /// Tells whether two tunnels of one kind read their datagrams alike.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Plain(ours), Self::Plain(its)) => ours == its,
+            (Self::Keyed(_), Self::Keyed(_)) => true,
+            _ => false,
+        }
+    }
+}
+
+/// A [`Framing`] that can be set through a shared reference.
 pub(super) struct SharedFraming(Atomic<u32>);
 
 impl SharedFraming {

@@ -10,8 +10,9 @@
 use super::{
     framing::{
         Framing,
+        KeyedHeader,
         LinkLayer,
-        SharedFraming, //
+        Payload, //
     },
     inner::Version, //
 };
@@ -76,26 +77,37 @@ unsafe fn linear_from<'a>(skb: *const bindings::sk_buff, offset: usize) -> &'a [
     all.get(offset..).unwrap_or_default()
 }
 
-/// Returns the framing of a socket, unless it is not one of ours or has been released.
+/// Returns the user data of a socket, or null if it is not one of ours or has been released. The
+/// result is valid until the read-side critical section ends.
 ///
 /// # Safety
 ///
 /// `sk` must be a valid UDP socket, and the caller must be in an RCU read-side critical section.
 #[inline]
-unsafe fn framing_of(sk: *const bindings::sock) -> Option<Framing> {
+pub(super) unsafe fn payload_of(sk: *const bindings::sock) -> *const Payload {
     // While a kind of tunnel comes or goes, UDP's static call can give us its socket.
     // SAFETY: `sk` is a UDP socket.
     if unsafe { bindings::udp_sk_gro_receive_get(sk) }.map(|f| f as usize) != Some(receive as usize)
     {
-        return None;
+        return ptr::null();
     }
-    // SAFETY: Only `Socket` installs `receive()`, on a socket whose user data is an RCU-protected
-    // pointer to a `SharedFraming`.
+    // SAFETY: Only `socket::open()` installs `receive()`, on a socket whose user data is an
+    // RCU-protected pointer to a `Payload`.
+    unsafe { bindings::rcu_dereference_sk_user_data(sk) }.cast()
+}
+
+/// Returns the next `len` bytes that GRO has yet to look at.
+///
+/// # Safety
+///
+/// GRO must own `skb`, and we must be in one of its callbacks. Nothing may be pulled during `'a`.
+#[inline]
+unsafe fn peek<'a>(skb: *mut bindings::sk_buff, offset: u32, len: u32) -> Option<&'a [u8]> {
+    // SAFETY: `skb_gro_header()` returns null or the bytes that are asked for, which stay where
+    // they are until the next pull.
     unsafe {
-        let data: *mut c_void = bindings::rcu_dereference_sk_user_data(sk);
-        data.cast::<SharedFraming>()
-            .as_ref()
-            .map(SharedFraming::get)
+        let start = bindings::skb_gro_header(skb, offset + len, offset).cast::<u8>();
+        (!start.is_null()).then(|| slice::from_raw_parts(start, len as usize))
     }
 }
 
@@ -111,19 +123,23 @@ unsafe fn pull_header(
     held: *mut bindings::list_head,
     skb: *mut bindings::sk_buff,
 ) -> bindings::gro_receive_t {
-    // SAFETY: UDP has found the socket under RCU.
-    let framing = unsafe { framing_of(sk) }?;
+    // SAFETY: UDP has found the socket under RCU, and GRO owns `skb`.
+    let (payload, offset) = unsafe { (*payload_of(sk).as_ref()?, bindings::skb_gro_offset(skb)) };
+    let framing = match payload {
+        Payload::Plain(framing) => framing,
+        Payload::Keyed(find_key) => {
+            // CAST: The length is small. A payload that is shorter has no packet to merge.
+            // SAFETY: GRO owns `skb`, and the driver cannot keep the slice.
+            let start = unsafe { peek(skb, offset, KeyedHeader::MAX_LEN as u32) }?;
+            let header = find_key(start).ok();
+            header.filter(|header| header.may_merge)?.framing
+        }
+    };
     let mark = Mark::new(framing)?;
     let len = u32::from(framing.header_len);
 
-    // SAFETY: GRO owns `skb`. `skb_gro_header()` returns null or the bytes that are asked for,
-    // which stay where they are until the next layer pulls.
-    let (offset, start) = unsafe {
-        let offset = bindings::skb_gro_offset(skb);
-        let start = bindings::skb_gro_header(skb, offset + len + 1, offset).cast::<u8>();
-        let start = ptr::NonNull::new(start)?.as_ptr();
-        (offset, slice::from_raw_parts(start, len as usize + 1))
-    };
+    // SAFETY: GRO owns `skb`, and nothing is pulled until the next layer has it.
+    let start = unsafe { peek(skb, offset, len + 1) }?;
     let (&first, header) = start.split_last()?;
     let (version, next): (_, bindings::gro_receive_t) = match framing.link_layer {
         LinkLayer::Ip => {

@@ -3,7 +3,9 @@
 //! ICMP errors, from the path beneath and to the inner sender.
 
 use super::{
+    binding::Binding,
     framing::{
+        Framing,
         LinkLayer,
         UDP_HEADER_LEN, //
     },
@@ -11,6 +13,7 @@ use super::{
         Network,
         Version, //
     },
+    sharing::Member,
     transport::Tunnel, //
 };
 use crate::{
@@ -22,16 +25,24 @@ use crate::{
         },
         route::{
             family_of,
-            Route, //
+            Flow,
+            Route,
+            Source,
+            Transforms, //
         },
         skb::{
             SkBuff,
             Tx, //
         }, //
     },
-    prelude::*, //
+    prelude::*,
+    sync::{
+        atomic::Relaxed,
+        rcu, //
+    }, //
 };
 use core::{
+    marker::PhantomData,
     mem::ManuallyDrop,
     net::{
         IpAddr,
@@ -65,6 +76,81 @@ pub struct IcmpReport {
 
 /// No ICMP error may be longer than the least MTU of IPv6, so none can pass on more than this.
 const MAX_QUOTE: usize = bindings::IPV6_MIN_MTU as usize;
+
+/// An ICMP error, and the datagram that it quotes.
+///
+/// # Invariants
+///
+/// `icmp` is valid during `'a`, and is only read, and not freed, through this value. Its linear
+/// part starts with a whole IP header of `version`, and the quoted payload is at `payload`.
+pub(super) struct Quote<'a> {
+    icmp: ManuallyDrop<SkBuff>,
+    version: Version,
+    kind: u8,
+    code: u8,
+    info: u32,
+    payload: usize,
+    pub(super) source: SocketAddr,
+    pub(super) destination: SocketAddr,
+    _callback: PhantomData<&'a ()>,
+}
+
+impl Quote<'_> {
+    /// # Safety
+    ///
+    /// The arguments must be those of `encap_err_rcv`, and the result must not outlive that call.
+    pub(super) unsafe fn new(
+        skb: *mut bindings::sk_buff,
+        info: u32,
+        payload: *mut u8,
+    ) -> Option<Self> {
+        // SAFETY: The skb is valid, and is only read, and not freed, through this value.
+        let icmp = ManuallyDrop::new(unsafe { <SkBuff>::from_raw(skb) });
+        // SAFETY: The transport header is the ICMP header, which ICMP input has pulled.
+        let (version, [kind, code]) = unsafe {
+            let header = (*skb).head.add((*icmp.fields()).transport_header.into());
+            let version = match (*icmp.fields()).protocol == Version::V6.protocol() {
+                true => Version::V6,
+                false => Version::V4,
+            };
+            (version, header.cast::<[u8; 2]>().read())
+        };
+
+        // The data starts with the quoted outer headers.
+        let quote = icmp.linear();
+        let payload = payload.addr().checked_sub(quote.as_ptr().addr())?;
+        let [s0, s1, d0, d1, ..] = *quote.get(..payload)?.last_chunk::<UDP_HEADER_LEN>()?;
+        // INVARIANT: This finds the whole header.
+        let (source, destination) = addresses(version, quote)?;
+        Some(Self {
+            icmp,
+            version,
+            kind,
+            code,
+            info,
+            payload,
+            source: SocketAddr::new(source, u16::from_be_bytes([s0, s1])),
+            destination: SocketAddr::new(destination, u16::from_be_bytes([d0, d1])),
+            _callback: PhantomData,
+        })
+    }
+
+    /// Tells whether UDP could have given the error to a socket with this binding.
+    pub(super) fn could_reach(&self, binding: &Binding) -> bool {
+        let ipv6 = self.version == Version::V6;
+        // SAFETY: The error is valid, and is in IP input of this version.
+        let by_its_device = unsafe { binding.covers_device_of(self.icmp.as_raw(), ipv6) };
+        by_its_device && binding.covers(self.source.ip())
+    }
+
+    /// Copies as much of the quoted payload as fits in `room`, and returns that.
+    pub(super) fn payload_start<'a>(&self, room: &'a mut [u8]) -> Option<&'a [u8]> {
+        let len = self.icmp.len().checked_sub(self.payload)?.min(room.len());
+        let start = room.get_mut(..len)?;
+        self.icmp.copy_bits(self.payload, start).ok()?;
+        Some(start)
+    }
+}
 
 impl Tunnel {
     /// Sends an ICMP error to the sender of an inner packet. For [`IcmpError::TooBig`] it also
@@ -134,7 +220,7 @@ impl Tunnel {
             }
         };
 
-        let _rcu = crate::sync::rcu::read_lock();
+        let _rcu = rcu::read_lock();
         let skb = skb.as_raw();
         // CAST: Types and codes have 8 bits.
         // SAFETY: The packet's device and route are valid, by its state. It is not shared, no slice
@@ -157,53 +243,67 @@ impl Tunnel {
         }
     }
 
-    /// Returns the inner packet that an ICMP error quotes, and what it says of the datagram.
-    ///
-    /// # Safety
-    ///
-    /// The arguments must be those of `encap_err_rcv`.
-    pub(super) unsafe fn parse_error<'a>(
+    /// Learns from an ICMP error about a datagram of `framing` that `member` has sent. Returns the
+    /// inner packet that it quotes, and what it says of the datagram.
+    pub(super) fn take_error<'a>(
         &'a self,
-        skb: *mut bindings::sk_buff,
-        info: u32,
-        payload: *mut u8,
+        quote: &Quote<'_>,
+        member: &Member,
+        framing: Framing,
         bh: &'a Bh,
     ) -> Option<(SkBuff<Tx<'a>>, IcmpReport)> {
-        let framing = self.transport().framing();
-        if framing.link_layer != LinkLayer::Ip {
+        let overhead = framing.overhead(quote.version == Version::V6);
+        let error = classify(quote.version, quote.kind, quote.code, quote.info, overhead)?;
+        if matches!(error, IcmpError::TooBig(_)) {
+            self.lower_path_mtu(quote, member, bh);
+        }
+        if [framing, self.transport().framing()].map(|its| its.link_layer) != [LinkLayer::Ip; 2] {
             return None;
         }
-        // SAFETY: The skb is valid, and is only read, and not freed, through this value.
-        let icmp = ManuallyDrop::new(unsafe { <SkBuff>::from_raw(skb) });
-        // SAFETY: The transport header is the ICMP header, which ICMP input has pulled.
-        let (version, [kind, code]) = unsafe {
-            let header = (*skb).head.add((*icmp.fields()).transport_header.into());
-            let version = match (*icmp.fields()).protocol == Version::V6.protocol() {
-                true => Version::V6,
-                false => Version::V4,
-            };
-            (version, header.cast::<[u8; 2]>().read())
-        };
-        let overhead = framing.overhead(version == Version::V6);
-        let error = classify(version, kind, code, info, overhead)?;
 
-        // The data starts with the quoted outer headers.
-        let quote = icmp.linear();
-        let offset = payload.addr().checked_sub(quote.as_ptr().addr())?;
-        let [s0, s1, d0, d1, ..] = *quote.get(..offset)?.last_chunk::<UDP_HEADER_LEN>()?;
-        let (source, destination) = addresses(version, quote)?;
-        let report = IcmpReport {
-            source: SocketAddr::new(source, u16::from_be_bytes([s0, s1])),
-            destination: SocketAddr::new(destination, u16::from_be_bytes([d0, d1])),
-            error,
-        };
-
-        let mut inner = self.unquote(&icmp, offset + usize::from(framing.header_len), bh)?;
+        let offset = quote.payload + usize::from(framing.header_len);
+        let mut inner = self.unquote(&quote.icmp, offset, bh)?;
         if self.route_inner(&mut inner, bh).is_none() {
             inner.consume();
             return None;
         }
+        let report = IcmpReport {
+            source: quote.source,
+            destination: quote.destination,
+            error,
+        };
         Some((inner, report))
+    }
+
+    /// Lowers the MTU of the route that the member's mark and device choose. UDP has done so only
+    /// for the route of the socket, which other members may not share.
+    fn lower_path_mtu(&self, quote: &Quote<'_>, member: &Member, bh: &Bh) -> Option<()> {
+        let mut flow = Flow::to(quote.destination);
+        flow.source = Source::Fixed(quote.source.ip());
+        flow.source_port = quote.source.port();
+        flow.ifindex = member.socket.binding().ifindex;
+        flow.mark = member.mark.load(Relaxed);
+        flow.dsfield = quote.version.dsfield(*quote.icmp.linear().first_chunk()?);
+        if (flow.ifindex, flow.mark) == (0, 0) {
+            return None;
+        }
+
+        let rcu = rcu::read_lock();
+        // SAFETY: We have a `Bh` until the route is given up.
+        let route = unsafe { self.transport().lookup(&flow, Transforms::Ignore) }.ok()?;
+        let mut outer = self.unquote(&quote.icmp, 0, bh)?;
+        // SAFETY: The skb is new, so it is ours and has no route. By the invariant of a quote it
+        // starts with a whole IP header, of the route's family. We hold the guard, which keeps the
+        // device, until it is freed.
+        unsafe {
+            bindings::skb_reset_network_header(outer.as_raw());
+            (*outer.fields()).__bindgen_anon_4.mark = flow.mark;
+            outer.set_dev(route.dev(&rcu));
+            bindings::skb_dst_set(outer.as_raw(), route.into_raw());
+            bindings::skb_dst_update_pmtu_no_confirm(outer.as_raw(), quote.info);
+        }
+        outer.consume();
+        Some(())
     }
 
     /// Makes an skb of this device, with no route, of what `icmp` quotes from `offset` on.

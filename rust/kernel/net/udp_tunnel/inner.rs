@@ -78,7 +78,7 @@ pub(super) struct Network {
 impl Network {
     /// Reads the packet that starts `at` bytes into `skb`. Its link-layer headers, and an IP header
     /// without its options, are linear afterwards.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find<S>(
         skb: &mut SkBuff<S>,
         at: usize,
@@ -94,7 +94,7 @@ impl Network {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn ip<S>(
         skb: &mut SkBuff<S>,
         at: usize,
@@ -112,6 +112,7 @@ impl Network {
         })
     }
 
+    #[inline(never)]
     fn in_frame<S>(skb: &mut SkBuff<S>, at: usize) -> Result<Self, DropReason> {
         let link = skb.link_header(at)?;
         // CAST: It has at most a few tags.

@@ -3,7 +3,9 @@
 //! Receiving and decapsulating.
 
 use super::{
+    binding::Binding,
     framing::{
+        KeyedHeader,
         LinkLayer,
         UDP_HEADER_LEN, //
     },
@@ -73,6 +75,16 @@ impl Datagram<'_> {
     }
 
     #[inline]
+    pub(super) fn as_raw(&self) -> *mut bindings::sk_buff {
+        self.0.as_raw()
+    }
+
+    #[inline]
+    pub(super) fn is_ipv6(&self) -> bool {
+        self.version() == Version::V6
+    }
+
+    #[inline]
     fn version(&self) -> Version {
         // SAFETY: The packet is valid.
         match unsafe { (*self.0.fields()).protocol } == Version::V4.protocol() {
@@ -100,7 +112,7 @@ impl Datagram<'_> {
     }
 
     /// Returns where the datagram came from. A link-local address has its device as its scope.
-    #[inline]
+    #[inline(always)]
     pub fn source(&self) -> SocketAddr {
         // SAFETY: The data starts with the UDP header, by the invariant.
         let port = u16::from_be_bytes(unsafe { (*self.0.as_raw()).data.cast::<[u8; 2]>().read() });
@@ -160,6 +172,20 @@ impl Datagram<'_> {
         flags & bindings::RTCF_BROADCAST != 0 || self.destination().is_multicast()
     }
 
+    /// Tells whether UDP could have given the datagram to a socket with this binding, and has not.
+    /// It gives a broadcast to every such socket.
+    pub(super) fn could_reach(&self, binding: &Binding) -> bool {
+        // SAFETY: By the invariant, it is in IP input of this version.
+        let by_its_device = unsafe { binding.covers_device_of(self.as_raw(), self.is_ipv6()) };
+        by_its_device && binding.covers(self.destination()) && !self.is_broadcast()
+    }
+
+    /// Tells whether no checksum at all covers the datagram's addresses.
+    #[inline]
+    pub(super) fn is_unchecked(&self) -> bool {
+        self.is_ipv6() && !self.has_checksum()
+    }
+
     /// Tells whether the datagram has a checksum. Over IPv6, nothing else covers its addresses.
     #[inline]
     pub fn has_checksum(&self) -> bool {
@@ -184,6 +210,46 @@ impl Datagram<'_> {
     pub fn payload<const N: usize>(&mut self) -> Result<&[u8; N], DropReason> {
         let bytes = self.0.header(const { UDP_HEADER_LEN + N })?;
         bytes.last_chunk().ok_or(DropReason::PKT_TOO_SMALL)
+    }
+
+    /// As [`Datagram::payload`], for the `N` bytes that follow the first `offset`.
+    #[inline]
+    pub fn payload_at<const N: usize>(&mut self, offset: u8) -> Result<&[u8; N], DropReason> {
+        let end = const { UDP_HEADER_LEN + N }.saturating_add(offset.into());
+        let bytes = self.0.header(end)?;
+        bytes.last_chunk().ok_or(DropReason::PKT_TOO_SMALL)
+    }
+
+    /// Returns the payload, or its first [`KeyedHeader::MAX_LEN`] bytes if it is longer.
+    #[inline]
+    pub fn payload_start(&mut self) -> Result<&[u8], DropReason> {
+        let end = self.0.len().min(UDP_HEADER_LEN + KeyedHeader::MAX_LEN);
+        let bytes = self.0.header(end)?;
+        bytes.get(UDP_HEADER_LEN..).ok_or(DropReason::PKT_TOO_SMALL)
+    }
+
+    /// Checks a payload that holds its own Internet checksum, as one of GRE can.
+    #[doc(alias = "skb_checksum_simple_validate")]
+    pub fn validate_payload_checksum(&mut self) -> Result<(), DropReason> {
+        // It comes from this host, which has yet to fill in a checksum within the payload.
+        let start = self.0.checksum_start().map(usize::from);
+        if start.is_some_and(|start| start >= self.0.headroom() + UDP_HEADER_LEN) {
+            return Ok(());
+        }
+        let len = c_int::try_from(self.payload_len()).map_err(|_| DropReason::PKT_TOO_BIG)?;
+        // CAST: The UDP header is short.
+        // SAFETY: The skb is valid and not shared, and the payload is within it.
+        let sum = unsafe {
+            // If the card has vouched for one more checksum, it may have meant this one.
+            bindings::__skb_reset_checksum_unnecessary(self.as_raw());
+            bindings::csum_fold(bindings::skb_checksum(
+                self.as_raw(),
+                UDP_HEADER_LEN as c_int,
+                len,
+                0,
+            ))
+        };
+        (sum == 0).then_some(()).ok_or(DropReason::SKB_CSUM)
     }
 
     /// Drops the datagram, and tells the drop monitor why.
@@ -218,11 +284,24 @@ impl Tunnel {
     /// own. The packet is also lost if that number is odd, or if the datagram
     /// [is merged](Datagram::is_merged) and GRO or its sender found the packet elsewhere.
     #[inline]
-    pub fn deliver_after_header(&self, mut datagram: Datagram<'_>, header_len: u8, bh: &Bh) {
+    pub fn deliver_after_header(&self, datagram: Datagram<'_>, header_len: u8, bh: &Bh) {
+        self.deliver_after(datagram, header_len, |_| (), bh);
+    }
+
+    /// `finish` gets the packet last, when it is not shared and has no route.
+    #[inline]
+    pub(super) fn deliver_after(
+        &self,
+        mut datagram: Datagram<'_>,
+        header_len: u8,
+        finish: impl FnOnce(*mut bindings::sk_buff),
+        bh: &Bh,
+    ) {
         if let Err((loss, reason)) = self.decapsulate(&mut datagram, header_len) {
             self.count_loss(loss, bh);
             return datagram.discard(reason);
         }
+        finish(datagram.as_raw());
         let len = datagram.0.len();
         // SAFETY: The skb is not shared and is ready for this device. With a `Bh` we have the
         // transport before it is shut down.
@@ -232,7 +311,7 @@ impl Tunnel {
     }
 
     /// Afterwards the invariants of `datagram` no longer hold: only its skb may be used.
-    #[inline]
+    #[inline(always)]
     fn decapsulate(&self, datagram: &mut Datagram<'_>, header_len: u8) -> Result<(), Lost> {
         if irqs_disabled() {
             return Err((Loss::RxDropped, DropReason::DEV_READY));
@@ -244,7 +323,7 @@ impl Tunnel {
             _ => (Loss::RxDropped, why),
         })?;
         // Taking an odd number of bytes out would spoil the sum of the rest.
-        if at % 2 != 0 || (datagram.is_merged() && !is_merged_at(&datagram.0, at, link_layer)) {
+        if at % 2 != 0 || (datagram.is_merged() && !is_merged_at(&datagram.0, at, &network)) {
             return Err((Loss::RxFrame, DropReason::DEV_HDR));
         }
 
@@ -302,17 +381,23 @@ impl Tunnel {
 /// How a packet is counted and dropped.
 type Lost = (Loss, DropReason);
 
-/// Tells whether whoever merged `skb` took its inner packet to start `at` bytes in.
+/// Tells whether whoever merged `skb` found the inner packet `at` bytes in, with the headers that
+/// we have found. GRO goes by a header's own word, and the driver may not have checked that.
 #[inline]
-fn is_merged_at(skb: &SkBuff<UdpRx<'_>>, at: usize, link_layer: LinkLayer) -> bool {
+fn is_merged_at(skb: &SkBuff<UdpRx<'_>>, at: usize, network: &Network) -> bool {
+    let start = skb.headroom() + at;
     // SAFETY: The skb is valid, and is not shared.
-    let start = unsafe {
-        match link_layer {
-            LinkLayer::Ip => (*skb.fields()).inner_network_header,
-            LinkLayer::Ethernet => (*skb.fields()).inner_mac_header,
-        }
+    let [link, inner] = unsafe {
+        let fields = skb.fields();
+        [(*fields).inner_mac_header, (*fields).inner_network_header].map(usize::from)
     };
-    usize::from(start) == skb.headroom() + at
+    let ours = start + usize::from(network.offset);
+    match (network.offset, network.ip) {
+        (0, _) => inner == ours,
+        (_, Some(_)) => link == start && inner == ours,
+        // Behind MPLS labels, it is the IP header that is noted.
+        (_, None) => link == start && inner >= ours,
+    }
 }
 
 /// Logs the pairs of ECN fields that no standard sender or router makes (RFC 6040, section 4.2).

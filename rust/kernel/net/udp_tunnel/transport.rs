@@ -1,14 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a tunnel's device owns: the socket, the routes, the receive queues and the deferred calls.
+//! What a tunnel's device holds: the socket, the routes, the receive queues and the deferred calls.
 
 use super::{
     binding::SocketConfig,
     framing::{
+        FindKey,
         Framing,
-        LinkLayer, //
+        LinkLayer,
+        Payload,
+        SharedFraming, //
     },
-    socket::Socket, //
+    sharing::{
+        Applicant,
+        Member, //
+    },
+    socket::Callbacks, //
 };
 use crate::{
     bindings,
@@ -34,7 +41,12 @@ use crate::{
     },
     prelude::*,
     sync::{
-        atomic::Atomic,
+        atomic::{
+            Acquire,
+            Atomic,
+            Relaxed,
+            Release, //
+        },
         rcu, //
     },
     time::{
@@ -43,7 +55,10 @@ use crate::{
     },
     types::Opaque, //
 };
-use core::net::SocketAddr;
+use core::{
+    net::SocketAddr,
+    ptr, //
+};
 
 /// A device whose transport is a UDP socket.
 pub type Tunnel = SoftDevice<UdpTransport>;
@@ -55,15 +70,23 @@ pub type Tunnel = SoftDevice<UdpTransport>;
 ///
 /// # Invariants
 ///
-/// - It is the transport of the `Private<T>` in `home.dev()`, and the callbacks of `socket`,
-///   `timer` and `work` are those for that `T`.
+/// - It is the transport of the `Private<T>` in `home.dev()`, and `callbacks`, `find_key`, `timer`
+///   and `work` are for that `T`.
+/// - `member` is null, or is from a `KBox` that we own, and has this transport as its owner. It
+///   changes under the RTNL, and the old one lasts for a grace period. It has not left its socket
+///   until the transport is shut down.
+/// - `retired` is null, or is the member before, which has left and which we still own.
 /// - While `running` is set, and for an RCU grace period after, the device is registered, its data
 ///   is whole and the transport is not shut down.
 /// - Whoever has it together with an `Rtnl` or a `Bh` has it before it is shut down. Until then
 ///   `home` is attached, so its namespace is valid, and `cells` is not destroyed.
 pub struct UdpTransport {
     pub(super) running: Atomic<bool>,
-    pub(super) socket: Socket,
+    pub(super) framing: SharedFraming,
+    pub(super) member: Atomic<*mut c_void>,
+    pub(super) retired: Atomic<*mut c_void>,
+    pub(super) callbacks: Callbacks,
+    pub(super) find_key: FindKey,
     pub(super) routes: RouteCache,
     pub(super) cells: GroCells,
     pub(super) home: Dependency,
@@ -72,6 +95,8 @@ pub struct UdpTransport {
     /// Not a `DelayedWork`, which must own a reference to what it runs on, and cannot be cancelled.
     /// A device's private area has no reference count.
     pub(super) work: Opaque<bindings::delayed_work>,
+    /// How long `work` last waited for the RTNL.
+    pub(super) work_backoff: Atomic<Msecs>,
 }
 
 // SAFETY: Nothing in it is tied to a thread.
@@ -86,8 +111,8 @@ impl UdpTransport {
     ///
     /// # Errors
     ///
-    /// - [`EINVAL`] if the header's length is odd, the device's MTU leaves no room for it, or the
-    ///   framing has already been set.
+    /// - [`EINVAL`] if the header's length is odd, the device's MTU leaves no room for it, the
+    ///   framing has already been set, or there already is a socket.
     /// - [`EADDRNOTAVAIL`] if the user's address is not fit for an Ethernet device.
     #[doc(alias = "ether_setup")]
     pub fn set_framing(&self, setup: &mut Setup<'_>, framing: Framing) -> Result {
@@ -96,6 +121,7 @@ impl UdpTransport {
         let (mtu, queue_len) = unsafe { ((*dev).mtu, (*dev).tx_queue_len) };
         if dev != self.home.dev()
             || self.framing() != Framing::BARE_IP
+            || !self.member.load(Acquire).is_null()
             || framing.header_len % 2 != 0
             || mtu > framing.max_mtu()
         {
@@ -122,31 +148,100 @@ impl UdpTransport {
             );
         }
         setup.add_headroom(framing.header_len);
-        self.socket.framing.set(framing);
+        self.framing.set(framing);
         setup.set_mtu_range(bindings::ETH_MIN_MTU..=framing.max_mtu())
     }
 
     #[inline]
     pub(super) fn framing(&self) -> Framing {
-        self.socket.framing.get()
+        self.framing.get()
     }
 
-    /// Opens the socket, or changes it. On failure the old one, if any, is left as it was.
+    /// Returns the transport that `member` is of.
+    #[inline]
+    pub(super) fn of(member: &Member) -> &Self {
+        // SAFETY: Only `bind()` makes a member, and names its own transport, which outlasts it.
+        unsafe { &*member.owner.cast() }
+    }
+
+    /// # Safety
+    ///
+    /// For as long as it uses the result, the caller must be in one RCU read-side critical section,
+    /// or must hold the RTNL and not call `bind()`.
+    #[inline]
+    pub(super) unsafe fn member(&self) -> Option<&Member> {
+        // SAFETY: By the invariant and the safety requirement.
+        unsafe { self.member.load(Acquire).cast::<Member>().as_ref() }
+    }
+
+    /// Gives the tunnel a socket, or changes to another before it lets go of the old. Tunnels with
+    /// the same address, port and device get one socket. On failure nothing has changed.
     ///
     /// # Errors
     ///
-    /// - [`EADDRINUSE`] if another socket has the port, even one that has offered to share it.
+    /// - [`EADDRINUSE`] if the port is another owner's, even one that has offered to share it.
+    /// - [`EEXIST`] if a tunnel that could get the same datagrams has the same selector, or
+    ///   [`EBUSY`] if either's selector takes all.
+    /// - [`EPROTOTYPE`] if only one of two tunnels on the port has keys, or if neither has and
+    ///   their framings differ.
     /// - [`EACCES`] if the port is privileged.
     /// - [`ENODEV`] if there is no device `ifindex`, or [`ELOOP`] if it is the tunnel itself.
     /// - [`EAFNOSUPPORT`] for an IPv6 address on a kernel without IPv6.
     #[doc(alias = "udp_sock_create", alias = "setup_udp_tunnel_sock")]
     pub fn bind(&self, config: &SocketConfig, rtnl: &Rtnl) -> Result {
-        if config.ifindex != 0 && self.socket.must_reopen(config, rtnl) {
-            self.device(config.ifindex, rtnl)?;
+        let old = self.member.load(Acquire).cast::<Member>();
+        // SAFETY: The RTNL keeps the member until we replace it below.
+        match unsafe { old.as_ref() }.filter(|old| old.socket.binding() == config.binding()) {
+            Some(old) if old.selector == config.selector => {
+                // SAFETY: It has not left, by the invariants.
+                unsafe { old.set_options(config, rtnl) };
+                return Ok(());
+            }
+            None if config.ifindex != 0 => drop(self.device(config.ifindex, rtnl)?),
+            _ => (),
         }
-        // SAFETY: By the invariants, the namespace is valid and the callbacks are for our device.
-        // The transport is dropped in place, a grace period after it is shut down.
-        unsafe { self.socket.bind(self.home.net(), config, rtnl) }
+
+        let applicant = Applicant {
+            net: self.home.net(),
+            // SAFETY: The device is allocated, and the core has set this before `newlink`.
+            kind: unsafe { (*self.home.dev()).rtnl_link_ops },
+            callbacks: self.callbacks,
+            payload: match config.selector.is_keyed() {
+                true => Payload::Keyed(self.find_key),
+                false => Payload::Plain(self.framing()),
+            },
+            owner: ptr::from_ref(self).cast(),
+        };
+        // SAFETY: By the invariants, the namespace is valid until we are shut down. All devices of
+        // a kind have one `T`, and so the same callbacks. The new member leaves here or when we are
+        // shut down, and is freed a grace period later.
+        let new = unsafe { Member::join(&applicant, config, old, rtnl) }?;
+        // INVARIANT: We own the new member, and hold the RTNL.
+        self.member.store(new.cast(), Release);
+        if !old.is_null() {
+            // SAFETY: After the grace period nothing sends by the old member, and nothing receives
+            // by the one before it. The old one is kept for another, without holding the driver up.
+            unsafe {
+                bindings::synchronize_net();
+                (*old).leave(rtnl);
+                free(self.retired.xchg(old.cast(), Relaxed));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the port of the socket, which the kernel may have chosen, or zero if there is none.
+    pub fn port(&self, _rtnl: &Rtnl) -> u16 {
+        // SAFETY: We hold the RTNL.
+        unsafe { self.member() }.map_or(0, |member| member.socket.binding().port)
+    }
+
+    /// Tells whether the device that the socket is bound to, if any, is still there.
+    /// [`Handler::timer`](super::Handler::timer) is called when that changes.
+    pub fn has_device(&self) -> bool {
+        let _rcu = rcu::read_lock();
+        // SAFETY: We hold the guard.
+        unsafe { self.member() }.is_none_or(|member| member.socket.has_device())
     }
 
     /// Returns the device `ifindex` of the transport's namespace. It is valid under the RTNL.
@@ -174,6 +269,15 @@ impl UdpTransport {
             let dev = bindings::dev_get_by_index_rcu(self.home.net(), ifindex);
             !dev.is_null() && bindings::netif_running(dev) && Device::from_raw(dev).has_carrier()
         }
+    }
+
+    /// Returns the time by the timer's clock, in milliseconds. It is never zero, moves in ticks,
+    /// and is cheap enough to read for each packet.
+    #[doc(alias = "get_jiffies_64")]
+    #[inline]
+    pub fn now() -> u64 {
+        // SAFETY: These only read the clock, and compute.
+        unsafe { bindings::jiffies64_to_msecs(bindings::get_jiffies_64()) }
     }
 
     /// Has [`Handler::timer`](super::Handler::timer) called once, about `delay` milliseconds from
@@ -206,11 +310,17 @@ impl UdpTransport {
     /// # Safety
     ///
     /// The caller must hold the RTNL, or have a `Bh`, for `'a`.
-    unsafe fn lookup<'a>(&self, flow: &Flow, transforms: Transforms) -> Result<Route<'a>> {
-        let sk = self.socket.get().ok_or(ENOTCONN)?;
-        // SAFETY: By the safety requirement and the invariants, the socket and its namespace are
-        // valid for `'a`.
-        let route = unsafe { Route::lookup(self.home.net(), sk.as_ptr(), flow, transforms) }?;
+    pub(super) unsafe fn lookup<'a>(
+        &self,
+        flow: &Flow,
+        transforms: Transforms,
+    ) -> Result<Route<'a>> {
+        // SAFETY: By the safety requirement and the invariants, the socket is valid for this call,
+        // and its namespace for `'a`.
+        let route = unsafe {
+            let sk = self.member().ok_or(ENOTCONN)?.sk;
+            Route::lookup(self.home.net(), sk, flow, transforms)?
+        };
         if route.dev(&rcu::read_lock()) == self.home.dev() {
             return Err(ELOOP);
         }
@@ -225,11 +335,35 @@ impl UdpTransport {
         let route = flow.and_then(|flow| unsafe { self.lookup(flow, Transforms::Ignore) }.ok());
         let dev = match route {
             Some(route) => route.dev(&rcu::read_lock()),
-            None => self.device(self.socket.ifindex(rtnl), rtnl).ok()?,
+            None => {
+                // SAFETY: We hold the RTNL.
+                let ifindex = unsafe { self.member() }?.socket.binding().ifindex;
+                self.device(ifindex, rtnl).ok()?
+            }
         };
         // SAFETY: No device is unregistered while we hold the RTNL, and one that was earlier is
         // not found by a lookup. The MTU of a VRF says nothing of its ports.
         unsafe { (!bindings::netif_is_l3_master(dev)).then(|| Device::from_raw(dev).mtu()) }
+    }
+}
+
+/// # Safety
+///
+/// `member` must be null, or a [`Member`] that the caller owns and that left a grace period ago.
+unsafe fn free(member: *mut c_void) {
+    if !member.is_null() {
+        // SAFETY: It is from a `KBox`, and nobody else can still reach it.
+        drop(unsafe { KBox::from_raw(member.cast::<Member>()) });
+    }
+}
+
+impl Drop for UdpTransport {
+    fn drop(&mut self) {
+        // SAFETY: We own both. The later one left when we were shut down, a grace period ago.
+        unsafe {
+            free(*self.member.get_mut());
+            free(*self.retired.get_mut());
+        }
     }
 }
 
@@ -255,7 +389,7 @@ impl Tunnel {
     /// `destination`. Nothing else is compared: call [`UdpTransport::flush_routes`] when the flow
     /// changes.
     #[doc(alias = "dst_cache_get_ip4", alias = "dst_cache_get_ip6")]
-    #[inline]
+    #[inline(always)]
     pub fn cached_route<'a>(&'a self, destination: &SocketAddr, bh: &'a Bh) -> Option<Route<'a>> {
         self.transport().routes.get(destination.is_ipv6(), bh)
     }

@@ -55,6 +55,9 @@ const SEGMENTABLE: u32 = (bindings::SKB_GSO_TCPV4
     | bindings::SKB_GSO_UDP_L4
     | bindings::SKB_GSO_DODGY) as u32;
 
+#[cfg(CONFIG_IPV6)]
+const FLOW_LABEL_MASK: u32 = 0xf_ffff;
+
 /// Returns the room for the outer headers and an Ethernet header. IP output makes more if the
 /// route needs it.
 #[inline]
@@ -74,6 +77,9 @@ pub struct Headers {
     pub hop_limit: u8,
     /// The TOS or traffic class, with the ECN bits.
     pub dsfield: u8,
+    /// The 20 bits of an IPv6 flow label. `None` takes them from the hash of the packet's flow, as
+    /// far as `net.ipv6.auto_flowlabels` allows.
+    pub flow_label: Option<u32>,
     /// Whether to drop the datagram, and not fragment it, where it is too long.
     pub dont_fragment: bool,
     /// Whether the datagram has a checksum.
@@ -91,6 +97,7 @@ impl Headers {
             source_port,
             hop_limit,
             dsfield: 0,
+            flow_label: Some(0),
             dont_fragment: false,
             checksum: true,
             mark: 0,
@@ -104,6 +111,14 @@ impl Tunnel {
     pub fn dsfield(&self, skb: &mut SkBuff<Tx<'_>>) -> u8 {
         let network = Network::find(skb, 0, self.transport().framing().link_layer);
         (network.ok().and_then(|network| network.ip)).map_or(0, |(_, dsfield)| dsfield)
+    }
+
+    /// Returns the length of the Ethernet header and the VLAN tags in front of an IP packet, which
+    /// is 0 on a device that has none. Returns `None` if the packet is not IP.
+    #[doc(alias = "skb_vlan_inet_prepare")]
+    pub fn ip_offset(&self, skb: &mut SkBuff<Tx<'_>>) -> Result<Option<usize>, DropReason> {
+        let network = Network::find(skb, 0, self.transport().framing().link_layer)?;
+        Ok(network.ip.map(|_| network.offset.into()))
     }
 
     /// Picks a port by the packet's flow, so that the network can spread flows over its paths.
@@ -137,7 +152,7 @@ impl Tunnel {
 
     /// As [`Tunnel::send`], with `header` in front of the packet, or of each of its segments. The
     /// packet is also lost if the header's length is odd or above 254.
-    #[inline]
+    #[inline(always)]
     pub fn send_with_header(
         &self,
         mut skb: SkBuff<Tx<'_>>,
@@ -158,13 +173,17 @@ impl Tunnel {
         unsafe { self.output(skb, self.as_raw(), route, headers, bh) };
     }
 
-    /// Sends a datagram with no payload. It is counted as a packet of no bytes, or as lost.
-    pub fn send_empty(&self, route: Route<'_>, headers: &Headers, bh: &Bh) {
+    /// Sends a datagram whose payload is `header`, with no packet after it. It is counted as a
+    /// packet of no bytes, or as lost, as it is if `header` is longer than 255 bytes.
+    pub fn send_empty(&self, header: &[u8], route: Route<'_>, headers: &Headers, bh: &Bh) {
+        let Ok(len) = u8::try_from(header.len()).map(u32::from) else {
+            return self.count_loss(Loss::TxInvalid, bh);
+        };
         if irqs_disabled() {
             return self.count_loss(Loss::TxDropped, bh);
         }
         // SAFETY: Any length may be asked for.
-        let skb = unsafe { bindings::alloc_skb(headroom(true), GFP_ATOMIC.as_raw()) };
+        let skb = unsafe { bindings::alloc_skb(headroom(true) + len, GFP_ATOMIC.as_raw()) };
         if skb.is_null() {
             return self.count_loss(Loss::TxDropped, bh);
         }
@@ -173,6 +192,7 @@ impl Tunnel {
         // has no device because the C code would count a packet of no bytes as dropped.
         let sent = unsafe {
             bindings::skb_reserve(skb, headroom(true) as c_int);
+            bindings::skb_put_data(skb, header.as_ptr().cast(), len);
             self.output(<SkBuff>::from_raw(skb), ptr::null_mut(), route, headers, bh)
         };
         if sent {
@@ -181,7 +201,7 @@ impl Tunnel {
     }
 
     /// Finds the network header of `skb`, and checks that it can be sent behind `header_len` bytes.
-    #[inline]
+    #[inline(always)]
     fn check(&self, skb: &mut SkBuff<Tx<'_>>, header_len: u8) -> Result<Network, DropReason> {
         let link_layer = self.transport().framing().link_layer;
         if link_layer == LinkLayer::Ethernet {
@@ -217,7 +237,7 @@ impl Tunnel {
     }
 
     /// Puts `header` in front of `skb`, and makes it fit for `output()`.
-    #[inline]
+    #[inline(always)]
     fn prepare(
         &self,
         skb: &mut SkBuff<Tx<'_>>,
@@ -233,15 +253,17 @@ impl Tunnel {
         // SAFETY: The skb is not shared, and starts with the packet. We are in a callback of this
         // device, which `skb->dev` is needed for no longer than.
         unsafe { network.describe(skb, self) };
+        // Output counts the bytes from the inner network header on, for any packet.
+        // SAFETY: The skb is not shared.
+        unsafe { bindings::skb_reset_inner_headers(skb.as_raw()) };
         if skb.segmentation().is_none() {
-            finish_checksum(skb)?;
+            // SAFETY: The skb is not shared.
+            unsafe { finish_checksum(skb) }?;
+        } else {
+            // SAFETY: The skb is not shared, and its inner headers were set just above.
+            unsafe { leave_to_segmentation(skb, network, headers.checksum) }?;
         }
 
-        // CAST: An EtherType has 16 bits.
-        let protocol = match network.offset {
-            0 => network.protocol,
-            _ => (bindings::ETH_P_TEB as u16).to_be(),
-        };
         let ipv6 = headers.destination.is_ipv6();
         let xnet = self.net() != self.transport().home.net();
         let raw = skb.as_raw();
@@ -252,14 +274,9 @@ impl Tunnel {
             let hash = bindings::skb_get_hash(raw);
             bindings::skb_set_hash(raw, hash, bindings::pkt_hash_types_PKT_HASH_TYPE_L4);
 
-            // The next call would keep those of a tunnel that the packet is already in.
-            bindings::skb_reset_inner_headers(raw);
-            if bindings::skb_cow_head(raw, headroom(ipv6) + u32::from(header_len)) != 0
-                || bindings::udp_tunnel_handle_offloads(raw, headers.checksum) != 0
-            {
+            if bindings::skb_cow_head(raw, headroom(ipv6) + u32::from(header_len)) != 0 {
                 return Err(DropReason::NOMEM);
             }
-            bindings::skb_set_inner_protocol(raw, protocol);
             if !header.is_empty() {
                 let to = bindings::__skb_push(raw, header_len.into()).cast::<u8>();
                 to.copy_from_nonoverlapping(header.as_ptr(), header.len());
@@ -284,7 +301,7 @@ impl Tunnel {
     ///
     /// `skb` must not be shared, and must have writable `headroom()` for the destination's family.
     /// For IPv6 it must have no route. `dev` must be `skb->dev`, and be this device or null.
-    #[inline]
+    #[inline(always)]
     #[cfg_attr(not(CONFIG_IPV6), expect(unused_variables))]
     unsafe fn output<S>(
         &self,
@@ -301,7 +318,9 @@ impl Tunnel {
         // SAFETY: The packet is not shared.
         unsafe { (*skb.fields()).__bindgen_anon_4.mark = headers.mark };
 
-        match (self.transport().socket.get(), route.source(), headers.destination.ip()) {
+        // SAFETY: We have a `Bh`.
+        let sk = unsafe { self.transport().member() }.map(|member| member.sk);
+        match (sk, route.source(), headers.destination.ip()) {
             (Some(sk), IpAddr::V4(from), IpAddr::V4(to)) => {
                 // CAST: The flag is in a field of 16 bits.
                 let df = (bindings::IP_DF as u16).to_be();
@@ -311,7 +330,7 @@ impl Tunnel {
                 unsafe {
                     bindings::udp_tunnel_xmit_skb(
                         route.into_raw().cast(),
-                        sk.as_ptr(),
+                        sk,
                         skb.into_raw(),
                         route::to_be32(from),
                         route::to_be32(to),
@@ -329,21 +348,30 @@ impl Tunnel {
             #[cfg(CONFIG_IPV6)]
             (Some(sk), IpAddr::V6(from), IpAddr::V6(to))
                 // SAFETY: The socket is valid as we have a `Bh`.
-                if unsafe { route::is_ipv6_socket(sk.as_ptr()) } =>
+                if unsafe { route::is_ipv6_socket(sk) } =>
             {
-                // SAFETY: As for IPv4. The route and the socket are both IPv6.
+                // SAFETY: As for IPv4. The route and the socket are both IPv6, and the namespace is
+                // valid as we have a `Bh`. The flow is read only if the packet has no hash.
                 unsafe {
+                    let label = match headers.flow_label {
+                        Some(label) => (label & FLOW_LABEL_MASK).to_be(),
+                        None => {
+                            let net = self.transport().home.net();
+                            let flow = &mut pin_init::zeroed();
+                            bindings::ip6_make_flowlabel(net, skb.as_raw(), 0, true, flow)
+                        }
+                    };
                     bindings::skb_ignore_df_set(skb.as_raw(), !headers.dont_fragment);
                     bindings::udp_tunnel6_xmit_skb(
                         route.into_raw(),
-                        sk.as_ptr(),
+                        sk,
                         skb.into_raw(),
                         dev,
                         &route::to_in6(from),
                         &route::to_in6(to),
                         headers.dsfield,
                         headers.hop_limit,
-                        0,
+                        label,
                         sport,
                         dport,
                         !headers.checksum,
@@ -361,20 +389,56 @@ impl Tunnel {
     }
 }
 
-/// Computes the checksum that a packet which is not to be segmented has left to the device.
+/// Marks a GSO packet as the inner one of a UDP tunnel.
+///
+/// # Safety
+///
+/// `skb` must not be shared, and its inner headers must be those of `network`.
+#[inline(always)]
+unsafe fn leave_to_segmentation(
+    skb: &mut SkBuff<Tx<'_>>,
+    network: Network,
+    checksum: bool,
+) -> Result<(), DropReason> {
+    // CAST: An EtherType has 16 bits.
+    let protocol = match network.offset {
+        0 => network.protocol,
+        _ => (bindings::ETH_P_TEB as u16).to_be(),
+    };
+    let raw = skb.as_raw();
+    // SAFETY: By the safety requirement. `&mut` shows that no slice of the skb exists.
+    unsafe {
+        if bindings::udp_tunnel_handle_offloads(raw, checksum) != 0 {
+            return Err(DropReason::NOMEM);
+        }
+        bindings::skb_set_inner_protocol(raw, protocol);
+    }
+    Ok(())
+}
+
+/// Computes the checksum that a packet which is not to be segmented has left to the device. It is
+/// then a payload like any other, with nothing for the device beneath to do within it.
 ///
 /// An skb can leave only one checksum open, and a NAT takes that to be the one it is changing. So
 /// it must be the outer, or a NAT on this host or its hypervisor would corrupt the datagram.
-#[inline]
-fn finish_checksum(skb: &mut SkBuff<Tx<'_>>) -> Result<(), DropReason> {
+///
+/// # Safety
+///
+/// `skb` must not be shared.
+#[inline(always)]
+unsafe fn finish_checksum(skb: &mut SkBuff<Tx<'_>>) -> Result<(), DropReason> {
+    // SAFETY: The skb is not shared.
+    unsafe { bindings::skb_encapsulation_set(skb.as_raw(), false) };
     let Some(request) = skb.checksum_request() else {
+        // What was known of a forwarded packet's checksums does not hold for the datagram.
+        // SAFETY: As above.
+        unsafe { bindings::skb_ip_summed_set(skb.as_raw(), bindings::CHECKSUM_NONE) };
         return Ok(());
     };
     if request.start > request.field {
         return Err(DropReason::DEV_HDR);
     }
     skb.header(request.field.saturating_add(2))?;
-    skb.unshare()?;
     // SAFETY: The skb is not shared, and `&mut` shows that no slice of it exists. The start of the
     // sum and its field are in the linear part.
     match unsafe { bindings::skb_checksum_help(skb.as_raw()) } {

@@ -4,6 +4,7 @@
 
 use super::{
     diagnostics,
+    queues,
     settings,
     EthtoolOps, //
 };
@@ -30,8 +31,17 @@ pub(in crate::net::nic) const fn ethtool_ops<T: EthtoolOps>() -> bindings::ethto
         supported_coalesce_params: Coalesce::SUPPORTED,
         get_link: Some(bindings::ethtool_op_get_link),
         get_ts_info: Some(bindings::ethtool_op_get_ts_info),
-        get_channels: Some(settings::get_channels),
-        set_channels: Some(settings::set_channels),
+        get_channels: Some(queues::get_channels::<T>),
+        set_channels: Some(queues::set_channels::<T>),
+        get_rx_ring_count: given!(HAS_SET_RSS, queues::get_rx_ring_count),
+        get_rxfh_key_size: given!(HAS_SET_RSS, queues::get_rxfh_key_size),
+        get_rxfh_indir_size: given!(HAS_SET_RSS, queues::get_rxfh_indir_size),
+        get_rxfh: given!(HAS_SET_RSS, queues::get_rxfh),
+        set_rxfh: given!(HAS_SET_RSS, queues::set_rxfh),
+        get_rxfh_fields: given!(HAS_GET_RXFH_FIELDS, queues::get_rxfh_fields),
+        set_rxfh_fields: given!(HAS_SET_RXFH_FIELDS, queues::set_rxfh_fields),
+        get_per_queue_coalesce: given!(HAS_GET_PER_QUEUE_COALESCE, queues::get_coalesce),
+        set_per_queue_coalesce: given!(HAS_SET_PER_QUEUE_COALESCE, queues::set_coalesce),
         get_sset_count: Some(diagnostics::get_sset_count::<T>),
         get_strings: Some(diagnostics::get_strings::<T>),
         get_link_ksettings: given!(HAS_GET_LINK_KSETTINGS, settings::get_link_ksettings),

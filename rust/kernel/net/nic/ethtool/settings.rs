@@ -27,26 +27,6 @@ type ExtAck = bindings::netlink_ext_ack;
 
 /// # Safety
 ///
-/// `raw` must be initialised and lent to this call alone.
-pub(super) unsafe extern "C" fn get_channels(
-    _: *mut RawDevice,
-    raw: *mut bindings::ethtool_channels,
-) {
-    // SAFETY: `raw` is lent to us alone.
-    let raw = unsafe { &mut *raw };
-    (raw.max_combined, raw.combined_count) = (1, 1);
-}
-
-/// The core lets through only counts within the limits, which leaves nothing to change.
-pub(super) extern "C" fn set_channels(
-    _: *mut RawDevice,
-    _: *mut bindings::ethtool_channels,
-) -> c_int {
-    0
-}
-
-/// # Safety
-///
 /// `dev` must be a live NIC of `T`, and `raw` initialised and lent to this call alone.
 pub(super) unsafe extern "C" fn get_link_ksettings<T: EthtoolOps>(
     dev: *mut RawDevice,

@@ -21,7 +21,10 @@ use crate::{
                 }, //
             }, //
         },
-        page_pool::Buffer,
+        page_pool::{
+            Buffer,
+            MappedBuffer, //
+        },
         skb::{
             Rx,
             SkBuff, //
@@ -33,17 +36,31 @@ use crate::{
     },
     prelude::*, //
 };
-use core::mem;
+use core::mem::{
+    self,
+    MaybeUninit, //
+};
 
 /// The most bytes of headers that are copied in front of a frame's fragments.
 const MAX_HEADERS: u32 = 256;
+
+/// Which code deals with a frame. A loop over frames knows this as a constant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Path {
+    /// It has one buffer, and there is no program.
+    Plain,
+    /// It has one buffer, and there is a program, which the ring [suits](RxRing::suits_programs).
+    Program,
+    Any,
+}
 
 /// What the frames of one poll need, and what has come of them.
 ///
 /// # Invariants
 ///
 /// The holder is the poll of `napi`, with a budget above 0. The pool of `ring` is linked to `napi`,
-/// `tx` is paired with `ring`, and `hook` serves `ring`.
+/// `tx` is paired with `ring`, and `hook` serves `ring`. A ring with chunks has a hook, and a
+/// driver with XDP.
 pub(super) struct Poll<'a, T: RingOps> {
     pub(super) nic: &'a T,
     pub(super) napi: &'a Napi,
@@ -58,17 +75,140 @@ pub(super) struct Poll<'a, T: RingOps> {
     pub(super) received: Traffic,
 }
 
+impl<'poll, T: RingOps> Poll<'poll, T> {
+    /// Returns the path of this poll's frames of one buffer.
+    #[inline(always)]
+    pub(super) fn path(&self) -> Path {
+        match self.hook.filter(|_| T::HAS_XDP_XMIT) {
+            None => Path::Plain,
+            Some(_) if self.ring.suits_programs() => Path::Program,
+            Some(_) => Path::Any,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// There must be a hook.
+    #[inline(always)]
+    unsafe fn hook(&self) -> &Hook<'poll> {
+        // SAFETY: By the safety requirement.
+        unsafe { self.hook.as_ref().unwrap_unchecked() }
+    }
+
+    /// Sends a copy of a small frame back. Returns whether it has.
+    ///
+    /// # Safety
+    ///
+    /// `buff` must be a frame of one buffer, for which the program has just been run.
+    #[inline(never)]
+    unsafe fn reflect_copy(&mut self, buff: *mut bindings::xdp_buff) -> bool {
+        self.reflected = true;
+        // CAST: The frame is smaller than a page.
+        // SAFETY: Its bytes are in its buffer. Interrupts were on for the program, and the driver
+        // has had no call since. Only netpoll polls under the queue's lock, with no budget.
+        unsafe {
+            let data = (*buff).data;
+            let len = (*buff).data_end.byte_offset_from(data) as u32;
+            self.tx.xmit_copy(self.nic, self.counters, data.cast(), len)
+        }
+    }
+
+    /// Does what the program asks for a frame of `len` bytes, unless it has been redirected.
+    ///
+    /// # Safety
+    ///
+    /// [`Hook::redirect`] of our hook must just have refused these arguments. The caller gives
+    /// up the frame's buffers, which are of our ring.
+    #[inline(never)]
+    unsafe fn conclude(
+        &mut self,
+        (action, buff): (bindings::xdp_action, *mut bindings::xdp_buff),
+        len: u32,
+    ) -> Option<SkBuff<Rx<'poll>>> {
+        let hook = self.hook?;
+        // SAFETY: By the safety requirements.
+        match unsafe { hook.act(action, buff, self.napi) } {
+            // SAFETY: The packet is new and ours alone.
+            Verdict::Pass(skb) => return Some(unsafe { SkBuff::from_raw(skb.as_ptr()) }),
+            Verdict::Transmit(frame) => {
+                self.reflected = true;
+                let is_mapped = self.ring.suits_programs() && self.ring.socket().is_none();
+                // SAFETY: Interrupts were on for the program, and the driver has had no call since.
+                // Only netpoll polls under the queue's lock, with no budget. A frame that was no
+                // chunk is all of the pool that is paired with `tx`.
+                unsafe {
+                    let (tx, nic, counters) = (self.tx, self.nic, self.counters);
+                    let refused = tx.with_lock(|| tx.xdp_xmit(nic, counters, frame, is_mapped));
+                    if let Some(frame) = refused {
+                        hook.report_failure(bindings::xdp_action_XDP_TX);
+                        frame.free();
+                    }
+                }
+            }
+            Verdict::Dropped => {}
+            Verdict::NoMemory => {
+                self.counters.count_lost_frame();
+                return None;
+            }
+            Verdict::Failed => self.counters.rx_dropped.add(1),
+        }
+        self.received.count(len);
+        None
+    }
+}
+
+/// Is `skb_reserve()` and then `__skb_put()`, without the two calls. Returns the first byte.
+///
+/// # Safety
+///
+/// `skb` must be new, empty and the caller's alone, with room for `headroom` and `len` more bytes.
+#[inline(always)]
+unsafe fn reserve_and_put(skb: *mut bindings::sk_buff, headroom: u32, len: u32) -> *mut u8 {
+    // SAFETY: By the safety requirements. `tail` is an offset or, in 32 bits, a pointer.
+    unsafe {
+        let both = headroom.wrapping_add(len);
+        (*skb).data = (*skb).data.add(headroom as usize);
+        #[cfg(not(CONFIG_64BIT))]
+        let both = both as usize;
+        (*skb).tail = (*skb).tail.wrapping_add(both);
+        (*skb).len = len;
+        (*skb).data
+    }
+}
+
+/// Builds a packet around the `len` bytes that start `headroom` bytes into `buffer`.
+///
+/// # Safety
+///
+/// The caller must be a poll, and gives up the buffer if this succeeds. The bytes must be visible
+/// to the CPU, and leave room for the shared information.
+#[inline(always)]
+unsafe fn wrap<'poll>(buffer: &Buffer, headroom: u32, len: u32) -> Option<SkBuff<Rx<'poll>>> {
+    // SAFETY: By the safety requirements. The packet is new and ours alone.
+    unsafe {
+        bindings::net_prefetch(buffer.start.add(headroom as usize).cast());
+        let skb = bindings::napi_build_skb(buffer.start.cast(), buffer.size);
+        if skb.is_null() {
+            return None;
+        }
+        reserve_and_put(skb, headroom, len);
+        bindings::skb_mark_for_recycle(skb);
+        Some(SkBuff::from_raw(skb))
+    }
+}
+
 /// A received frame that is not yet a packet. Dropping it reuses its buffers and counts nothing.
 ///
 /// # Invariants
 ///
 /// `chain` is of the poll's ring, which has not been filled since the chain was made. It holds at
-/// least `len` bytes, and the ring has no other chain.
+/// least `len` bytes, and the ring has no other chain. What `path` says is true.
 pub struct RxFrame<'a, 'poll, T: RingOps> {
     pub(super) poll: &'a mut Poll<'poll, T>,
     pub(super) chain: Chain,
     pub(super) descriptor: T::RxDescriptor,
     pub(super) len: u32,
+    pub(super) path: Path,
 }
 
 impl<'poll, T: RingOps> RxFrame<'_, 'poll, T> {
@@ -92,38 +232,54 @@ impl<'poll, T: RingOps> RxFrame<'_, 'poll, T> {
     }
 
     /// Takes the next buffer that holds any of the frame, with its bytes visible to the CPU.
+    ///
+    /// # Safety
+    ///
+    /// The ring must not have chunks.
     #[inline(always)]
-    fn pop(&mut self) -> Option<(Buffer, u32)> {
+    unsafe fn pop(&mut self) -> Option<(Buffer, u32)> {
         if self.len == 0 {
             return None;
         }
-        let (chain, left, poll) = (&mut self.chain, &mut self.len, &mut *self.poll);
-        // SAFETY: The chain is the only one of this ring, by the invariant.
+        let ring = &mut *self.poll.ring;
+        // SAFETY: The chain is of this ring, by the invariant, and so is its buffer.
         unsafe {
-            poll.ring
-                .pop_for_cpu(poll.nic, chain, left, |_, _| Some(()))
+            let (buffer, len) = ring.pop_for_cpu(&mut self.chain, &mut self.len)?;
+            Some((ring.pool.unmap(buffer), len))
         }
-        .map(|(buffer, len, ())| (buffer, len))
     }
 
-    /// Takes the first buffer, unless it is too short for an Ethernet header or `accept` refuses
-    /// it. That is as for [`RxRing::pop_for_cpu`].
+    /// Takes the first buffer, still mapped, unless it is too short for an Ethernet header.
+    ///
+    /// # Safety
+    ///
+    /// The ring must not have chunks.
     #[inline(always)]
-    fn pop_first<R>(
-        &mut self,
-        accept: impl FnOnce(&Buffer) -> Option<R>,
-    ) -> Option<(Buffer, u32, R)> {
-        let (chain, left, poll) = (&mut self.chain, &mut self.len, &mut *self.poll);
-        let counters = poll.counters;
-        let accept = |buffer: &Buffer, len| {
-            if len < bindings::ETH_HLEN {
-                counters.rx_bad_lengths.add(1);
-                return None;
-            }
-            accept(buffer)
-        };
-        // SAFETY: The chain is the only one of this ring, by the invariant.
-        unsafe { poll.ring.pop_for_cpu(poll.nic, chain, left, accept) }
+    unsafe fn pop_first(&mut self) -> Option<(MappedBuffer, u32)> {
+        let poll = &mut *self.poll;
+        // SAFETY: The chain is of this ring, by the invariant.
+        let (buffer, len) = unsafe { poll.ring.pop_for_cpu(&mut self.chain, &mut self.len) }?;
+        if len < bindings::ETH_HLEN {
+            poll.counters.rx_bad_lengths.add(1);
+            // SAFETY: It has just been taken, from the ring's only chain.
+            unsafe { poll.ring.give_back(poll.nic, buffer, len) };
+            return None;
+        }
+        Some((buffer, len))
+    }
+
+    /// Is [`RxFrame::pop_first`], for a caller that will not give the buffer back to the device.
+    ///
+    /// # Safety
+    ///
+    /// The ring must not have chunks.
+    #[inline(always)]
+    unsafe fn take_first(&mut self) -> Option<(Buffer, u32)> {
+        // SAFETY: By the safety requirement. The buffer is of this pool, and finished.
+        unsafe {
+            let (buffer, len) = self.pop_first()?;
+            Some((self.poll.ring.pool.unmap(buffer), len))
+        }
     }
 
     /// Tells whether the page pool may be used, and counts the frame as dropped if not: the driver
@@ -144,54 +300,110 @@ impl<'poll, T: RingOps> RxFrame<'_, 'poll, T> {
     /// while interrupts are off.
     #[doc(alias("napi_build_skb", "bpf_prog_run_xdp"))]
     #[inline(always)]
-    pub fn into_skb(mut self) -> Option<SkBuff<Rx<'poll>>> {
-        if let Some(hook) = self.poll.hook.filter(|_| T::HAS_XDP_XMIT) {
-            return self.run_program(hook);
-        }
-        if !self.poll.ring.pool.fits_skb() {
-            return self.into_fragments();
-        }
-        let (counters, headroom) = (self.poll.counters, self.poll.ring.pool.headroom());
-        let (_, len, skb) = self.pop_first(|buffer| {
-            let start = buffer.start();
-            // SAFETY: We are in a poll. The buffer is ours, and has room for the shared
-            // information.
-            let skb = unsafe {
-                bindings::net_prefetch(start.add(headroom as usize).cast());
-                bindings::napi_build_skb(start.cast(), buffer.size)
-            };
-            if skb.is_null() {
-                counters.count_lost_frame();
-                return None;
-            }
-            Some(skb)
-        })?;
-        // CAST: The headroom is less than a page.
-        // SAFETY: The packet is new and owns the buffer. The headroom and `len` bytes, which the
-        // device has written, fit before the tailroom.
+    pub fn into_skb(self) -> Option<SkBuff<Rx<'poll>>> {
+        // SAFETY: What the path says is true, by the invariant, and the rest is checked here.
         unsafe {
-            bindings::skb_mark_for_recycle(skb);
-            bindings::skb_reserve(skb, headroom as c_int);
-            bindings::__skb_put(skb, len);
+            match self.path {
+                _ if self.len < bindings::ETH_HLEN => self.into_skb_of_any(),
+                Path::Plain if self.poll.ring.pool.fits_skb() => self.build_skb(),
+                Path::Program => self.run_program(),
+                _ => self.into_skb_of_any(),
+            }
+        }
+    }
+
+    /// Builds a packet around the frame's one buffer.
+    ///
+    /// # Safety
+    ///
+    /// The path must be [`Path::Plain`], and the buffer must have room around the frame.
+    #[inline(always)]
+    unsafe fn build_skb(mut self) -> Option<SkBuff<Rx<'poll>>> {
+        let (ring, chain) = (&mut *self.poll.ring, mem::take(&mut self.chain));
+        // SAFETY: The chain is the ring's only one, and its one buffer holds `len` bytes. With no
+        // hook that is no chunk, by the invariant of `Poll`. We are in a poll.
+        unsafe {
+            let skb = wrap(
+                ring.look_at(&chain, self.len),
+                ring.pool.headroom(),
+                self.len,
+            );
+            if skb.is_none() {
+                ring.reuse_seen(self.poll.nic, chain);
+                return self.no_memory();
+            }
+            ring.hand_over(chain);
+            skb
+        }
+    }
+
+    /// Is [`RxFrame::into_skb`], for any frame.
+    #[inline(always)]
+    fn into_skb_of_any(mut self) -> Option<SkBuff<Rx<'poll>>> {
+        // If a call took the frame whole, each frame of the loop would first be stored in memory.
+        #[cold]
+        #[inline(never)]
+        fn by_parts<'poll, T: RingOps>(
+            poll: &mut Poll<'poll, T>,
+            chain: Chain,
+            descriptor: T::RxDescriptor,
+            len: u32,
+        ) -> Option<SkBuff<Rx<'poll>>> {
+            // INVARIANT: These are the parts of a frame, which has given up its chain.
+            let frame = RxFrame {
+                poll,
+                chain,
+                descriptor,
+                len,
+                path: Path::Any,
+            };
+            frame.convert_any()
         }
 
-        if self.len != 0 {
-            // SAFETY: The packet is as that asks.
-            unsafe { self.append_to(skb, 0) };
+        let chain = mem::take(&mut self.chain);
+        by_parts(self.poll, chain, self.descriptor, self.len)
+    }
+
+    #[inline(always)]
+    fn convert_any(mut self) -> Option<SkBuff<Rx<'poll>>> {
+        if let Some(hook) = self.poll.hook.filter(|_| T::HAS_XDP_XMIT) {
+            return self.run_program_on_any(hook);
         }
-        // SAFETY: The packet is new and ours alone.
-        Some(unsafe { SkBuff::from_raw(skb) })
+        if !self.poll.ring.pool.fits_skb() {
+            // SAFETY: With no hook the ring has no chunks, by the invariant of `Poll`.
+            return unsafe { self.into_fragments() };
+        }
+        // SAFETY: As above.
+        let (mapped, len) = unsafe { self.pop_first() }?;
+        let ring = &mut *self.poll.ring;
+        // SAFETY: We are in a poll. The buffer has its two rooms, and has just been taken from the
+        // ring's only chain. It goes back there, or else the packet owns it and is as `append_to()`
+        // asks.
+        unsafe {
+            let Some(skb) = wrap(&mapped.buffer, ring.pool.headroom(), len) else {
+                ring.give_back(self.poll.nic, mapped, len);
+                return self.no_memory();
+            };
+            let _in_packet = ring.pool.unmap(mapped);
+            self.append_to(skb.as_raw(), 0);
+            Some(skb)
+        }
     }
 
     /// Builds a packet with a copy of the headers, and the rest of the frame as its fragments.
+    ///
+    /// # Safety
+    ///
+    /// The ring must not have chunks.
     #[inline(never)]
-    fn into_fragments(mut self) -> Option<SkBuff<Rx<'poll>>> {
+    unsafe fn into_fragments(mut self) -> Option<SkBuff<Rx<'poll>>> {
         if !self.may_use_pool() {
             return None;
         }
-        let (buffer, len, ()) = self.pop_first(|_| Some(()))?;
+        // SAFETY: By the safety requirement.
+        let (buffer, len) = unsafe { self.take_first() }?;
         let napi = self.poll.napi.as_raw();
-        let (start, pool) = (buffer.start().cast(), &mut self.poll.ring.pool);
+        let (start, pool) = (buffer.start.cast(), &mut self.poll.ring.pool);
         // SAFETY: We are the poll that the buffer's pool is linked to, with interrupts on. With no
         // headroom, `len` received bytes are at `start`. The packet is new and ours alone, has room
         // for the headers, and takes the buffer over unless that goes back to the pool.
@@ -211,8 +423,8 @@ impl<'poll, T: RingOps> RxFrame<'_, 'poll, T> {
                 pool.put(buffer, true);
             } else {
                 // CAST: Both are less than a page.
-                let (offset, len) = ((buffer.offset + headers) as c_int, (len - headers) as c_int);
-                bindings::skb_add_rx_frag(skb, 0, buffer.page, offset, len, buffer.size);
+                let (offset, len) = (buffer.offset_of(headers) as c_int, (len - headers) as c_int);
+                bindings::skb_add_rx_frag(skb, 0, buffer.page(), offset, len, buffer.size);
             }
             self.append_to(skb, c_int::from(headers != len));
             Some(SkBuff::from_raw(skb))
@@ -224,17 +436,18 @@ impl<'poll, T: RingOps> RxFrame<'_, 'poll, T> {
     /// # Safety
     ///
     /// The packet must be ours alone and be marked for recycling. It must hold the frame's first
-    /// buffer, and have `fragments` fragments, at most one.
+    /// buffer, and have `fragments` fragments, at most one. The ring must not have chunks.
     #[inline(never)]
     unsafe fn append_to(mut self, skb: *mut bindings::sk_buff, mut fragments: c_int) {
-        while let Some((buffer, len)) = self.pop() {
-            let offset = buffer.offset + self.poll.ring.pool.headroom();
+        // SAFETY: By the safety requirement.
+        while let Some((buffer, len)) = unsafe { self.pop() } {
+            let offset = buffer.offset_of(self.poll.ring.pool.headroom());
             // CAST: Both are less than a page.
             let (offset, len) = (offset as c_int, len as c_int);
             // SAFETY: A chain has at most `MAX_BUFFERS` buffers, so the packet has room for this
             // fragment. It takes over the buffer, and will give it back to the pool.
             unsafe {
-                bindings::skb_add_rx_frag(skb, fragments, buffer.page, offset, len, buffer.size);
+                bindings::skb_add_rx_frag(skb, fragments, buffer.page(), offset, len, buffer.size);
             }
             fragments += 1;
         }
@@ -247,76 +460,94 @@ impl<'poll, T: RingOps> RxFrame<'_, 'poll, T> {
     #[doc(alias("napi_alloc_skb", "copybreak"))]
     #[inline(always)]
     pub fn copy_to_skb(mut self) -> Option<SkBuff<Rx<'poll>>> {
-        if self.chain.count() != 1 || self.poll.hook.is_some() || self.len < bindings::ETH_HLEN {
-            return self.into_skb_out_of_line();
+        if self.path != Path::Plain || self.len < bindings::ETH_HLEN {
+            return self.into_skb();
         }
         let (poll, len) = (&mut *self.poll, self.len);
         // SAFETY: We are the poll. The chain is the ring's only one, and its one buffer holds at
-        // least `len` bytes. The packet is new, ours alone, and has room for them.
+        // least `len` bytes. With no hook that is no chunk. The packet is new, ours alone, and has
+        // room for the bytes.
         unsafe {
             let skb = bindings::napi_alloc_skb(poll.napi.as_raw(), len);
             if skb.is_null() {
                 return self.no_memory();
             }
-            poll.ring
-                .read_and_reuse(poll.nic, &mut self.chain, len, |data| {
-                    bindings::skb_put_data(skb, data.as_ptr().cast(), len);
-                });
+            let (room, chain) = (reserve_and_put(skb, 0, len), mem::take(&mut self.chain));
+            poll.ring.read_and_reuse(poll.nic, chain, len, |data| {
+                room.copy_from_nonoverlapping(data.as_ptr(), data.len());
+            });
             // GRO merges only packets that agree in this.
             bindings::skb_mark_for_recycle(skb);
             Some(SkBuff::from_raw(skb))
         }
     }
 
-    #[inline(never)]
-    fn into_skb_out_of_line(self) -> Option<SkBuff<Rx<'poll>>> {
-        self.into_skb()
-    }
-
-    /// Gives the frame to the XDP program, and acts on its verdict. `hook` is the poll's.
-    #[inline(never)]
-    fn run_program(mut self, hook: Hook<'poll>) -> Option<SkBuff<Rx<'poll>>> {
-        let (counters, len) = (self.poll.counters, self.len);
+    /// Gives the frame to the XDP program, and acts on its verdict. The buffer stays in the ring if
+    /// the frame is dropped, or is small and sent back.
+    ///
+    /// # Safety
+    ///
+    /// The path must be [`Path::Program`], and the frame must have an Ethernet header.
+    #[inline(always)]
+    unsafe fn run_program(mut self) -> Option<SkBuff<Rx<'poll>>> {
         if !self.may_use_pool() {
             return None;
         }
-        let (buffer, part, ()) = self.pop_first(|_| Some(()))?;
-        if self.len != 0 && hook.wants_single_buffers() {
-            // The MTU rules this out, so the frame is too long.
+        let (len, mut place) = (self.len, MaybeUninit::uninit());
+        let (poll, chain) = (&mut *self.poll, mem::take(&mut self.chain));
+        // SAFETY: The chain is the ring's only one, and its one buffer holds `len` bytes. There is
+        // a hook, which serves the ring and which that suits. Interrupts are on.
+        unsafe {
+            let buff = poll.ring.show(&chain, len, poll.hook(), &mut place);
+            let action = poll.hook().run(buff);
+            if action == bindings::xdp_action_XDP_DROP
+                || (action == bindings::xdp_action_XDP_TX && poll.reflect_copy(buff))
+            {
+                poll.ring.reuse_seen(poll.nic, chain);
+            } else if poll.hook().redirect(action, buff) {
+                poll.redirected = true;
+            } else {
+                return poll.conclude((action, buff), len);
+            }
+        }
+        poll.received.count(len);
+        None
+    }
+
+    /// Is [`RxFrame::run_program`], for a frame of any length and buffers of any pool.
+    #[inline(never)]
+    fn run_program_on_any(mut self, hook: Hook<'poll>) -> Option<SkBuff<Rx<'poll>>> {
+        let (counters, len) = (self.poll.counters, self.len);
+        // With chunks the MTU allows one buffer, so this frame is too long or too short.
+        if self.poll.ring.socket().is_some() {
             counters.rx_bad_lengths.add(1);
-            // SAFETY: The buffer is of this pool, and we are its linked poll, with interrupts on.
-            unsafe { self.poll.ring.pool.put(buffer, true) };
             return None;
         }
-
-        let (page, headroom) = (buffer.page, self.poll.ring.pool.headroom());
-        let own_page = self.poll.ring.pool.keeps_mappings().then_some(page);
-        let others = core::iter::from_fn(|| self.pop());
-        // SAFETY: The hook serves this ring, and the buffers are as `pop_first()` and `pop()` say.
-        // A chain has at most `MAX_BUFFERS`. Their number and the interrupts have just been
-        // checked.
-        match unsafe { hook.run(headroom, (buffer, part), others) } {
-            // SAFETY: The packet is new and ours alone.
-            Verdict::Pass(skb) => return Some(unsafe { SkBuff::from_raw(skb.as_ptr()) }),
-            Verdict::Transmit(frame) => {
-                self.poll.reflected = true;
-                // SAFETY: Interrupts were on above, and the driver has had no call since. Only
-                // netpoll polls under the queue's lock, with no budget. The frame starts in `page`,
-                // and all of it is of the pool that is paired with `tx`.
-                unsafe {
-                    let (tx, nic) = (self.poll.tx, self.poll.nic);
-                    let refused = tx.with_lock(|| tx.xdp_xmit(nic, counters, frame, own_page));
-                    if let Some(frame) = refused {
-                        hook.report_failure(bindings::xdp_action_XDP_TX);
-                        frame.free();
-                    }
-                }
-            }
-            Verdict::Redirected => self.poll.redirected = true,
-            Verdict::Dropped => {}
-            Verdict::NoMemory => return self.no_memory(),
-            Verdict::Failed => counters.rx_dropped.add(1),
+        if !self.may_use_pool() {
+            return None;
         }
+        let (headroom, mut place) = (self.poll.ring.pool.headroom(), MaybeUninit::uninit());
+        // SAFETY: The ring has no chunks, and the hook serves it. The buffers are as `take_first()`
+        // and `pop()` say, and a chain has at most `MAX_BUFFERS`. We are the pool's linked poll,
+        // with interrupts on.
+        unsafe {
+            let (first, part) = self.take_first()?;
+            if self.len != 0 && hook.wants_single_buffers() {
+                // The MTU rules this out too.
+                counters.rx_bad_lengths.add(1);
+                self.poll.ring.pool.put(first, true);
+                return None;
+            }
+            let buff = hook.describe(&mut place, &first, headroom, part);
+            while let Some((buffer, part)) = self.pop() {
+                hook.append(buff, buffer, headroom, part);
+            }
+            let action = hook.run(buff);
+            if !hook.redirect(action, buff) {
+                return self.poll.conclude((action, buff), len);
+            }
+        }
+        self.poll.redirected = true;
         self.poll.received.count(len);
         None
     }

@@ -2,6 +2,7 @@
 
 //! A pair of rings, while the device has them and while it does not.
 
+use super::socket::Sender;
 use crate::{
     bindings,
     device::{
@@ -11,10 +12,7 @@ use crate::{
     net::{
         dev::Device,
         nic::{
-            counters::{
-                Counters,
-                Traffic, //
-            },
+            counters::Counters,
             ring::{
                 ops::RingOps,
                 rx::RxRing,
@@ -23,8 +21,10 @@ use crate::{
                     Rings, //
                 },
                 tx::{
+                    is_worth_copying,
                     Cursor,
                     Outcome,
+                    Sent,
                     TxDescWriter,
                     TxRing, //
                 }, //
@@ -34,7 +34,8 @@ use crate::{
             SkBuff,
             Tx, //
         },
-        xdp, //
+        xdp,
+        xsk, //
     },
     prelude::*, //
 };
@@ -73,17 +74,28 @@ pub(crate) struct IdleRings<T: RingOps> {
 unsafe impl<T: RingOps> Send for IdleRings<T> {}
 
 impl<T: RingOps> IdleRings<T> {
-    pub(crate) fn new(
+    /// Makes the rings for the queues numbered `index`.
+    ///
+    /// # Safety
+    ///
+    /// `netdev` must have as many receive queues as transmit queues.
+    pub(crate) unsafe fn new(
         dev: &'static device::Device<Bound>,
         netdev: &'static Device,
+        index: u16,
         nic: &T,
         layout: &Layout,
         for_xdp: bool,
     ) -> Result<Self> {
         Ok(Self {
-            tx: TxRing::new(dev, netdev, layout)?,
-            rx: RxRing::new(dev, netdev, nic, layout, for_xdp)?,
+            tx: TxRing::new(dev, netdev, index, layout)?,
+            // SAFETY: The transmit ring has found its queue, so there is a receive queue too.
+            rx: unsafe { RxRing::new(dev, netdev, index, nic, layout, for_xdp) }?,
         })
+    }
+
+    pub(crate) fn rx(&mut self) -> &mut RxRing<'static, T> {
+        &mut self.rx
     }
 
     /// Fills the receive ring, and returns where the device finds both. Needs no new memory.
@@ -96,14 +108,9 @@ impl<T: RingOps> IdleRings<T> {
         }
     }
 
-    /// Gives the receive buffers to a device that has been started on these rings.
-    pub(crate) fn into_live<P>(
-        mut self,
-        nic: &T,
-        tx_state: T::TxState,
-        poll_state: P,
-    ) -> LiveRings<T, P> {
-        self.rx.announce(nic);
+    /// Notes that the device has been started on these rings. It is yet to be told of the receive
+    /// buffers.
+    pub(crate) fn into_live<P>(self, tx_state: T::TxState, poll_state: P) -> LiveRings<T, P> {
         // INVARIANT: The transmit ring is empty at index 0.
         LiveRings {
             tx: Transmitter {
@@ -112,10 +119,50 @@ impl<T: RingOps> IdleRings<T> {
                     state: tx_state,
                     cursor: Cursor::default(),
                     announced: 0,
+                    index: self.rx.index,
                 }),
             },
-            poller: UnsafeCell::new((self.rx, poll_state)),
+            poller: UnsafeCell::new(Poller {
+                rx: self.rx,
+                sender: None,
+                state: poll_state,
+            }),
         }
+    }
+}
+
+/// What a queue's poll owns.
+///
+/// # Invariants
+///
+/// If `rx` has chunks, there is a `sender`, for the same pool. Only that puts chunks in the
+/// transmit ring.
+pub(super) struct Poller<T: RingOps, P> {
+    pub(super) rx: RxRing<'static, T>,
+    pub(super) sender: Option<Sender>,
+    pub(super) state: P,
+}
+
+impl<T: RingOps, P> Poller<T, P> {
+    /// Sends for `pool` from now on, or for none. Returns `false`, and changes nothing, if the
+    /// device has any chunk.
+    ///
+    /// # Safety
+    ///
+    /// The pool must be mapped for the device, and be no other queue's. It must stay so until the
+    /// next call that succeeds, or until the rings are idle. The poll must be disabled.
+    pub(super) unsafe fn send_for(&mut self, pool: Option<xsk::Pool>, counters: &Counters) -> bool {
+        if self.rx.socket().is_some() || !self.sender.as_ref().is_none_or(Sender::is_idle) {
+            return false;
+        }
+        // SAFETY: The transmit ring has no chunk. The caller vouches for the rest.
+        unsafe {
+            if let Some(sender) = self.sender.take() {
+                sender.finish(counters);
+            }
+            self.sender = pool.map(|pool| Sender::new(pool));
+        }
+        true
     }
 }
 
@@ -127,27 +174,51 @@ impl<T: RingOps> IdleRings<T> {
 /// `poller` and the consumer's end of `tx` belong to the poll.
 pub(crate) struct LiveRings<T: RingOps, P> {
     pub(crate) tx: Transmitter<T>,
-    pub(super) poller: UnsafeCell<(RxRing<'static, T>, P)>,
+    pub(super) poller: UnsafeCell<Poller<T, P>>,
 }
 
 impl<T: RingOps, P> LiveRings<T, P> {
+    /// Has new rings send from the memory of AF_XDP sockets, and perhaps `receive` into it.
+    ///
+    /// # Safety
+    ///
+    /// The device must not have been told of any receive buffer, and no poll may know the rings.
+    /// The pool must be as [`Poller::send_for`] asks, and have room for the ring's buffers. Only a
+    /// driver with XDP may receive.
+    pub(crate) unsafe fn bind(&mut self, nic: &T, pool: xsk::Pool, receive: bool) {
+        let poller = self.poller.get_mut();
+        // INVARIANT: Both are for that pool.
+        // SAFETY: By the safety requirements. New rings have no chunk.
+        unsafe {
+            poller.sender = Some(Sender::new(pool));
+            if receive {
+                poller.rx.use_chunks(nic, pool);
+            }
+        }
+    }
+
     /// Empties the rings. May sleep.
     ///
     /// # Safety
     ///
-    /// The device must no longer be able to reach memory.
+    /// The device must no longer use them or their buffers.
     pub(crate) unsafe fn into_idle(self, counters: &Counters) -> IdleRings<T> {
+        let Poller { rx, sender, .. } = self.poller.into_inner();
         let mut rings = IdleRings {
             tx: self.tx.ring,
-            rx: self.poller.into_inner().0,
+            rx,
         };
         rings.tx.purge(counters);
         rings.rx.purge();
+        if let Some(sender) = sender {
+            // SAFETY: The ring is empty, and no poll has it.
+            unsafe { sender.finish(counters) };
+        }
         rings
     }
 
     pub(crate) fn rx(&mut self) -> &mut RxRing<'static, T> {
-        &mut self.poller.get_mut().0
+        &mut self.poller.get_mut().rx
     }
 }
 
@@ -156,6 +227,7 @@ struct Producer<T: RingOps> {
     cursor: Cursor,
     /// What the head was at the last doorbell.
     announced: u32,
+    index: u16,
 }
 
 impl<T: RingOps> Producer<T> {
@@ -164,7 +236,7 @@ impl<T: RingOps> Producer<T> {
         let head = self.cursor.head();
         if self.announced != head {
             self.announced = head;
-            nic.tx_doorbell(head);
+            nic.tx_doorbell(self.index.into(), head);
         }
     }
 }
@@ -241,16 +313,15 @@ impl<T: RingOps> Transmitter<T> {
     ///
     /// # Safety
     ///
-    /// The caller must hold the transmit queue's lock. If there is an `own_page`, the frame must
-    /// start in it, and all of its pages must be of the receive ring's pool, which is for XDP and
-    /// keeps its mappings.
+    /// The caller must hold the transmit queue's lock. If the frame `is_mapped`, all of its pages
+    /// must be of the receive ring's pool, which is for XDP and keeps its mappings.
     #[inline(never)]
     pub(crate) unsafe fn xdp_xmit(
         &self,
         nic: &T,
         counters: &Counters,
         frame: xdp::XdpFrame,
-        own_page: Option<*mut bindings::page>,
+        is_mapped: bool,
     ) -> Option<xdp::XdpFrame> {
         // SAFETY: It belongs to the holder of the lock, by the invariant.
         let Producer { state, cursor, .. } = unsafe { &mut *self.producer.get() };
@@ -258,8 +329,74 @@ impl<T: RingOps> Transmitter<T> {
         // SAFETY: We hold the lock, and the cursor is the ring's. `into_idle()` empties the
         // transmit ring before the pool can go.
         unsafe {
-            self.ring
-                .produce_frame(cursor, counters, frame, own_page, describe)
+            self.ring.produce_xdp(cursor, counters, |queue| {
+                queue.send_frame(counters, frame, is_mapped, describe)
+            })
+        }
+    }
+
+    /// Has the driver transmit a copy of the `len` bytes at `data`, if they are few and there is
+    /// room. Returns whether it has. [`Transmitter::announce`] must follow, sooner or later.
+    ///
+    /// # Safety
+    ///
+    /// The bytes must be readable. Interrupts must be on, and the caller must not hold the transmit
+    /// queue's lock.
+    #[inline(always)]
+    pub(crate) unsafe fn xmit_copy(
+        &self,
+        nic: &T,
+        counters: &Counters,
+        data: *const u8,
+        len: u32,
+    ) -> bool {
+        if !is_worth_copying(len) {
+            return false;
+        }
+        // SAFETY: By the safety requirements. The producer belongs to the holder of the lock, by
+        // the invariant, and its cursor is the ring's.
+        unsafe {
+            self.with_lock(|| {
+                let Producer { state, cursor, .. } = &mut *self.producer.get();
+                self.ring.produce_xdp(cursor, counters, |queue| {
+                    queue.send_copy(data, len, |frame| nic.xdp_xmit(state, frame))
+                })
+            })
+        }
+    }
+
+    /// Has the driver transmit the frames of AF_XDP sockets, and tells the device.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be the poll, with interrupts on and without the transmit queue's lock.
+    /// `sender` must be that of these rings, and `needs_sync` be true of their device.
+    #[inline(never)]
+    pub(super) unsafe fn xsk_xmit(
+        &self,
+        nic: &T,
+        counters: &Counters,
+        sender: &mut Sender,
+        needs_sync: bool,
+    ) {
+        // SAFETY: By the safety requirements. The producer belongs to the holder of the lock, by
+        // the invariant, and its cursor is the ring's.
+        unsafe {
+            self.with_lock(|| {
+                let producer = &mut *self.producer.get();
+                let Producer { state, cursor, .. } = producer;
+                let is_empty = self.ring.is_empty();
+                self.ring.produce_xdp(cursor, counters, |queue| {
+                    sender.send(
+                        queue,
+                        counters,
+                        (needs_sync, is_empty),
+                        #[inline(always)]
+                        |frame| nic.xdp_xmit(state, frame),
+                    );
+                });
+                producer.announce(nic);
+            });
         }
     }
 
@@ -280,8 +417,8 @@ impl<T: RingOps> Transmitter<T> {
     ///
     /// No other call of this may run at the same time. Unless `budget` is 0, the caller must be a
     /// NAPI poll with that budget.
-    #[inline]
-    pub(crate) unsafe fn complete(&self, nic: &T, counters: &Counters, budget: c_int) -> Traffic {
+    #[inline(never)]
+    pub(crate) unsafe fn complete(&self, nic: &T, counters: &Counters, budget: c_int) -> Sent {
         // SAFETY: We are the only consumer, and the caller vouches for the budget.
         unsafe {
             self.ring

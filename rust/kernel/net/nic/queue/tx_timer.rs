@@ -27,7 +27,8 @@ const MODE: bindings::hrtimer_mode = bindings::hrtimer_mode_HRTIMER_MODE_REL;
 ///
 /// # Invariants
 ///
-/// `timer` is initialised, and `napi` outlives this value.
+/// `timer` is initialised, and `napi` outlives this value. Whenever `usecs` is not 0, `napi` has
+/// been added to its device.
 #[pin_data(PinnedDrop)]
 pub(super) struct TxTimer {
     #[pin]
@@ -44,7 +45,8 @@ impl TxTimer {
     ///
     /// # Safety
     ///
-    /// `napi` must be valid until the result has been dropped.
+    /// `napi` must be valid until the result has been dropped, and must have been added to its
+    /// device before the timer is first switched on.
     pub(super) unsafe fn new(napi: *const Napi) -> impl PinInit<Self> {
         // INVARIANT: By the safety requirement.
         pin_init!(Self {
@@ -108,8 +110,8 @@ impl TxTimer {
         // SAFETY: A `TxTimer` waits for this call before it is dropped.
         let this = unsafe { &*container_of!(Opaque::cast_from(timer), Self, timer) };
         this.is_needed.xchg(false, Full);
-        // SAFETY: The instance outlives `this`, by the invariant.
-        unsafe { &*this.napi }.schedule();
+        // SAFETY: The instance outlives `this`, by the invariant, and the timer has been on.
+        unsafe { (*this.napi).schedule() };
         bindings::hrtimer_restart::HRTIMER_NORESTART
     }
 }

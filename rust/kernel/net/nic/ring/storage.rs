@@ -27,7 +27,7 @@ pub trait Descriptor: Copy + AsBytes + FromBytes + Send + Sync + 'static {}
 
 impl<T: Copy + AsBytes + FromBytes + Send + Sync + 'static> Descriptor for T {}
 
-/// The sizes of a device's rings and buffers.
+/// The sizes of the rings and buffers of each of a device's queues.
 ///
 /// Rings that cannot work, such as one with fewer than 32 or more than 32768 entries, or a buffer
 /// that does not fit in a page, give [`EINVAL`] when they are allocated.
@@ -57,7 +57,7 @@ impl Layout {
     }
 }
 
-/// Where a device finds its rings.
+/// Where a device finds the rings of one queue.
 ///
 /// Each is aligned to its size rounded up to a power of two, and to a page. One descriptor of each
 /// is always kept from the device, so that a full ring does not look like an empty one.
@@ -70,11 +70,11 @@ pub struct Rings {
     pub rx: Span,
 }
 
-/// The length of a ring, and the arithmetic on its indices.
+/// The length of a ring, and the arithmetic on its indices. They are too small to overflow.
 ///
 /// # Invariants
 ///
-/// The length is from 32 to 32768. Given indices and counts below it, every method returns a value
+/// The length is from 32 to 32768. Given indices below it, every method returns a value
 /// below it.
 #[derive(Clone, Copy)]
 pub(crate) struct RingLen(u32);
@@ -88,17 +88,20 @@ impl RingLen {
         }
     }
 
-    /// Returns the index `count` places after `index`.
+    /// Returns the index before `index`.
     #[inline]
-    pub(crate) fn add(self, index: u32, count: u32) -> u32 {
-        let sum = index + count;
-        sum.checked_sub(self.0).unwrap_or(sum)
+    pub(crate) fn previous(self, index: u32) -> u32 {
+        match index {
+            0 => self.0,
+            _ => index,
+        }
+        .wrapping_sub(1)
     }
 
     /// Returns the index after `index`.
     #[inline]
     pub(crate) fn next(self, index: u32) -> u32 {
-        match index + 1 {
+        match index.wrapping_add(1) {
             next if next == self.0 => 0,
             next => next,
         }
@@ -108,13 +111,13 @@ impl RingLen {
     #[inline]
     pub(crate) fn used(self, tail: u32, head: u32) -> u32 {
         head.checked_sub(tail)
-            .unwrap_or_else(|| head + self.0 - tail)
+            .unwrap_or_else(|| head.wrapping_add(self.0).wrapping_sub(tail))
     }
 
     /// Returns how many more entries may be used.
     #[inline]
     pub(crate) fn free(self, tail: u32, head: u32) -> u32 {
-        self.0 - 1 - self.used(tail, head)
+        self.0.wrapping_sub(1).wrapping_sub(self.used(tail, head))
     }
 }
 
@@ -216,9 +219,9 @@ mod tests {
             let len = RingLen::new(size)?;
             for tail in 0..size {
                 assert_eq!(len.next(tail), (tail + 1) % size);
+                assert_eq!(len.previous(len.next(tail)), tail);
                 for count in 0..size {
-                    let head = len.add(tail, count);
-                    assert_eq!(head, (tail + count) % size);
+                    let head = (tail + count) % size;
                     assert_eq!(len.used(tail, head), count);
                     assert_eq!(len.free(tail, head), size - 1 - count);
                 }

@@ -7,7 +7,8 @@ use super::{
     Bench,
     Fake,
     DONE,
-    LAST, //
+    LAST,
+    QUEUE, //
 };
 use crate::{
     bindings,
@@ -23,7 +24,8 @@ use crate::{
                 rings::IdleRings,
                 Queue, //
             },
-            Layout, //
+            Layout,
+            Vector, //
         },
         skb::model::ensure,
         xdp::Attachment, //
@@ -31,10 +33,6 @@ use crate::{
     prelude::*, //
 };
 use core::ptr;
-
-extern "C" fn no_interrupt(_: c_int, _: *mut c_void) -> bindings::irqreturn {
-    bindings::irqreturn::IRQ_NONE
-}
 
 extern "C" fn no_poll(_: *mut bindings::napi_struct, _: c_int) -> c_int {
     0
@@ -49,13 +47,14 @@ pub(super) fn interrupts_off() -> Result {
             &*ptr::from_ref(bench.netdev()),
         )
     };
-    // SAFETY: The device has one queue pair and is never registered. The interrupt is never
-    // requested, the handlers do nothing, and the queue is stopped below.
-    let queue = unsafe { Queue::<Fake, ()>::new(netdev, 0, no_interrupt, no_poll) };
+    // SAFETY: The device has two queue pairs and is never registered. The queue is stopped below.
+    let queue = unsafe { Queue::<Fake, ()>::new(netdev, QUEUE, Vector::Only, 0) };
     let queue = KBox::try_pin_init(queue, GFP_KERNEL)?;
     let nic = &bench.nic;
     // Each buffer is a whole page, so that giving one back would enter the pool.
-    let mut rings = IdleRings::new(dev, netdev, nic, &Layout::new(32, 32, 3000, 1), false)?;
+    let layout = Layout::new(32, 32, 3000, 1);
+    // SAFETY: The device has as many queues in each direction.
+    let mut rings = unsafe { IdleRings::new(dev, netdev, QUEUE, nic, &layout, false) }?;
     let ring = rings.prepare(nic).rx;
     for (index, len) in (0..).zip([60, 60, 5, 3001, 60]) {
         // SAFETY: The ring is ours.
@@ -64,9 +63,12 @@ pub(super) fn interrupts_off() -> Result {
 
     // SAFETY: Nobody else knows the queue, which stands in for its mutex. Its device has a qdisc,
     // as after registration. Nothing schedules NAPI, so with softirqs off we are the only poll.
-    // There is no real device to reach the rings.
+    // The poll that it has does nothing. There is no real device to reach the rings.
     let work = unsafe {
-        queue.start(rings.into_live(nic, (), ()));
+        let mut rings = rings.into_live((), ());
+        rings.rx().announce(nic);
+        queue.add(no_poll);
+        queue.start(rings);
         bindings::local_bh_disable();
         let work = queue.poll(nic, &Attachment::new(), 4, |(), frames| {
             let skb = frames.next_frame().and_then(|frame| frame.into_skb());
@@ -79,7 +81,9 @@ pub(super) fn interrupts_off() -> Result {
             frames.for_each(|frame| frame.into_skb());
         });
         bindings::local_bh_enable();
-        drop(queue.stop().map(|rings| rings.into_idle(&queue.counters)));
+        Queue::stop(core::slice::from_ref(&*queue), |_, rings| {
+            drop(rings.into_idle(&queue.counters));
+        });
         work
     };
     let counters = &queue.counters;

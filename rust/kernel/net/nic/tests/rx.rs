@@ -9,7 +9,8 @@ use super::{
     Bench,
     Fake,
     DONE,
-    LAST, //
+    LAST,
+    QUEUE, //
 };
 use crate::{
     net::{
@@ -74,10 +75,13 @@ struct Receiver<'a> {
 }
 
 impl<'a> Receiver<'a> {
-    fn new(bench: &'a Bench, len: u32) -> Result<Self> {
+    fn new(bench: &'a Bench, len: u32, for_xdp: bool) -> Result<Self> {
         let layout = Layout::new(len, len, CAPACITY, 1);
-        let mut ring = RxRing::new(bench.dev(), bench.netdev(), &bench.nic, &layout, false)?;
+        let (dev, netdev) = (bench.dev(), bench.netdev());
+        // SAFETY: The bench's device has that queue.
+        let mut ring = unsafe { RxRing::new(dev, netdev, QUEUE, &bench.nic, &layout, for_xdp) }?;
         ring.announce(&bench.nic);
+        ensure(bench.nic.rx_queue.load(Relaxed) == QUEUE.into())?;
         Ok(Self {
             nic: &bench.nic,
             ring,
@@ -173,7 +177,7 @@ impl<'a> Receiver<'a> {
 
 pub(super) fn random_descriptors(random: &mut Random) -> Result {
     let bench = Bench::new()?;
-    let mut receiver = Receiver::new(&bench, 32 + up_to(random, 40))?;
+    let mut receiver = Receiver::new(&bench, 32 + up_to(random, 40), false)?;
     let mut delivered = 0;
     for _ in 0..60 {
         // Bursts of frames of one buffer, of a few, and of about as many as are allowed.
@@ -201,7 +205,7 @@ pub(super) fn random_descriptors(random: &mut Random) -> Result {
 
 pub(super) fn all_ones() -> Result {
     let bench = Bench::new()?;
-    let mut receiver = Receiver::new(&bench, 32)?;
+    let mut receiver = Receiver::new(&bench, 32, false)?;
     receiver.flood(u64::MAX)?;
     ensure(receiver.counters.rx_bad_lengths.get() == 3 * 31)?;
     receiver.takes_a_good_frame()
@@ -209,9 +213,23 @@ pub(super) fn all_ones() -> Result {
 
 pub(super) fn endless_frame() -> Result {
     let bench = Bench::new()?;
-    let mut receiver = Receiver::new(&bench, 32)?;
+    let mut receiver = Receiver::new(&bench, 32, false)?;
     receiver.flood(DONE | 60)?;
     receiver.write(DONE | LAST | 60)?;
     receiver.takes_a_good_frame()?;
     ensure(receiver.counters.rx_bad_lengths.get() == 1)
+}
+
+/// Frames that came before, and buffers that the device had by then, are read at the right place.
+pub(super) fn leaving_xdp() -> Result {
+    let bench = Bench::new()?;
+    let mut receiver = Receiver::new(&bench, 32, true)?;
+    let size = receiver.ring.pool.buffer_size();
+    receiver.write(DONE | LAST | 60)?;
+    receiver.ring.leave_xdp();
+    ensure(receiver.ring.xdp.is_none() && receiver.ring.pool.buffer_size() < size)?;
+    ensure(receiver.poll(2)? == 1)?;
+    (0..40).try_for_each(|_| receiver.takes_a_good_frame())?;
+    receiver.reset()?;
+    receiver.takes_a_good_frame()
 }

@@ -11,7 +11,8 @@ use super::{
     Bench,
     Descriptor,
     DONE,
-    LAST, //
+    LAST,
+    QUEUE, //
 };
 use crate::{
     bindings,
@@ -104,6 +105,20 @@ struct Sender<'a> {
 }
 
 impl<'a> Sender<'a> {
+    fn new(bench: &'a Bench, len: u32) -> Result<Self> {
+        let layout = Layout::new(len, len, 0, PER_PACKET);
+        Ok(Self {
+            bench,
+            ring: TxRing::new(bench.dev(), bench.netdev(), QUEUE, &layout)?,
+            counters: Counters::default(),
+            len,
+            cursor: Cursor::default(),
+            next: 0,
+            packets: KVec::new(),
+            sent: 0,
+        })
+    }
+
     fn free(&self) -> u32 {
         self.len - 1 - self.packets.iter().map(|(_, count)| count).sum::<u32>()
     }
@@ -182,7 +197,7 @@ impl<'a> Sender<'a> {
     fn complete(&mut self) -> Result {
         let is_done = |last| self.bench.nic.tx_is_done(last);
         // SAFETY: We are the only consumer, and a budget of 0 asks for no more.
-        let freed = unsafe { self.ring.complete(is_done, 0, &self.counters) };
+        let freed = unsafe { self.ring.complete(is_done, 0, &self.counters) }.all;
         let (packets, mut bytes) = (core::mem::take(&mut self.sent), 0);
         for _ in 0..packets {
             bytes += self.packets.remove(0)?.0.len();
@@ -231,19 +246,24 @@ impl<'a> Sender<'a> {
 pub(super) fn random_packets(random: &mut Random) -> Result {
     let bench = Bench::new()?;
     let noise = random.bytes(200 + 2 * PAGE_SIZE)?;
-    let len = 32 + up_to(random, 16);
-    let layout = Layout::new(len, len, 0, PER_PACKET);
-    let mut sender = Sender {
-        bench: &bench,
-        ring: TxRing::new(bench.dev(), bench.netdev(), &layout)?,
-        counters: Counters::default(),
-        len,
-        cursor: Cursor::default(),
-        next: 0,
-        packets: KVec::new(),
-        sent: 0,
-    };
+    let mut sender = Sender::new(&bench, 32 + up_to(random, 16))?;
     let result = (0..250).try_for_each(|_| sender.step(random, &noise));
     result.and(sender.reset())?;
     ensure(sender.counters.tx_wakes() > 0)
+}
+
+/// No copy replaces one that the device has yet to read, also after packets that were dropped.
+pub(super) fn small_packets(random: &mut Random) -> Result {
+    let bench = Bench::new()?;
+    let noise = random.bytes(400)?;
+    let mut sender = Sender::new(&bench, 256)?;
+    let result = (0..2).try_for_each(|_| {
+        for packet in noise.windows(100).take(200) {
+            sender.send(packet, 100, Driver::GivesUp)?;
+            sender.send(packet, 100, Driver::Right(0))?;
+        }
+        (0..200).try_for_each(|_| sender.run_device())?;
+        sender.complete()
+    });
+    result.and(sender.reset())
 }

@@ -3,9 +3,10 @@
 //! The producer's end of the transmit ring: mapping a packet, describing it and queueing it.
 
 use super::{
+    copies,
+    writer::TxDescWriter,
     InFlight,
     Payload,
-    Slot,
     TxRing, //
 };
 use crate::{
@@ -17,24 +18,19 @@ use crate::{
     net::{
         nic::{
             counters::Counters,
-            ring::storage::{
-                Descriptor,
-                Storage, //
-            }, //
+            ring::storage::Descriptor, //
         },
         page_pool,
         skb::{
             DropReason,
             SkBuff,
             Tx, //
-        },
-        xdp, //
+        }, //
     },
     page::PAGE_SIZE,
     prelude::*,
     sync::atomic::{
         Acquire,
-        Relaxed,
         Release, //
     }, //
 };
@@ -58,16 +54,17 @@ pub(crate) enum Outcome {
 /// # Invariants
 ///
 /// At least `free` entries from `head` on are the producer's. Between packets, `head` is the
-/// ring's.
+/// ring's. `copied` counts, and wraps, the packets with a copy that have been in the ring.
 #[derive(Default)]
 pub(crate) struct Cursor {
     head: u32,
     /// Looked up afresh only when it runs low, so that most packets leave `tail` alone.
-    free: u32,
+    pub(super) free: u32,
     /// The length of the packet before `head` that the consumer has not been given, or 0.
     unpublished: u32,
     /// How many descriptors XDP frames have taken. It wraps.
-    xdp_queued: u32,
+    pub(super) xdp_queued: u32,
+    copied: u32,
     map_failed: bool,
 }
 
@@ -78,18 +75,14 @@ impl Cursor {
         self.head
     }
 
-    /// Returns the length of the packet that has just been recorded, or counts its loss.
-    #[inline(always)]
-    fn take_unpublished(&mut self, counters: &Counters) -> Option<u32> {
-        let len = mem::take(&mut self.unpublished);
-        if len == 0 {
-            counters.tx_dropped.add(1);
-            counters
-                .tx_map_failures
-                .add(mem::take(&mut self.map_failed).into());
-            return None;
-        }
-        Some(len)
+    /// Counts a packet that has not reached the ring.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn count_loss(&mut self, counters: &Counters) {
+        counters.tx_dropped.add(1);
+        counters
+            .tx_map_failures
+            .add(mem::take(&mut self.map_failed).into());
     }
 }
 
@@ -115,7 +108,7 @@ impl<D: Descriptor> TxRing<'_, D> {
     ///
     /// The caller must hold the queue's lock, and `cursor` must be the one cursor of this ring.
     #[inline(always)]
-    unsafe fn refresh(&self, cursor: &mut Cursor) {
+    pub(super) unsafe fn refresh(&self, cursor: &mut Cursor) {
         // INVARIANT: The consumer only ever adds to the free entries.
         cursor.free = self.storage.len.free(self.tail.load(Acquire), cursor.head);
     }
@@ -135,10 +128,16 @@ impl<D: Descriptor> TxRing<'_, D> {
         fill: impl FnOnce(TxQueue<'_, D>),
     ) -> Outcome {
         // INVARIANT: By the safety requirements.
-        fill(TxQueue { ring: self, cursor });
-        let Some(len) = cursor.take_unpublished(counters) else {
+        fill(TxQueue {
+            ring: self,
+            cursor,
+            floor: 0,
+        });
+        let len = mem::take(&mut cursor.unpublished);
+        if len == 0 {
+            cursor.count_loss(counters);
             return Outcome::Dropped;
-        };
+        }
 
         // SAFETY: By the safety requirements, and the queue is valid.
         let (room, flush) = unsafe {
@@ -159,60 +158,92 @@ impl<D: Descriptor> TxRing<'_, D> {
         }
     }
 
-    /// Has `describe` write the descriptors of an XDP frame, and passes that to the consumer. A
-    /// frame that is not sent is counted and returned.
+    /// Maps `fragments` into the slots after `first`, and returns how many were not empty. After an
+    /// error, they are not mapped.
     ///
     /// # Safety
     ///
-    /// The caller must hold the queue's lock, and `cursor` must be the one cursor of this ring. If
-    /// there is an `own_page`, the frame must start in it, and all of its pages must be of a pool
-    /// for XDP that keeps them mapped for this device and outlives the frame's stay in the ring.
-    #[inline(always)]
-    pub(crate) unsafe fn produce_frame(
+    /// Those slots must be the caller's, and the rest must be as [`TxQueue::map`] asks.
+    #[inline(never)]
+    unsafe fn map_fragments(
         &self,
-        cursor: &mut Cursor,
-        counters: &Counters,
-        frame: xdp::XdpFrame,
-        own_page: Option<*mut bindings::page>,
-        describe: impl FnOnce(&mut TxDescWriter<'_, D>) -> Result<(), DropReason>,
-    ) -> Option<xdp::XdpFrame> {
-        let held = cursor.xdp_queued.wrapping_sub(self.xdp_freed.load(Relaxed));
-        let share = self.storage.len.free(0, 0) - self.wake_at;
-        // SAFETY: We hold the queue's lock, and the cursor is the ring's.
-        unsafe { self.refresh(cursor) };
-        let allowed = cursor.free.min(share.saturating_sub(held));
-        // INVARIANT: A cursor may know of fewer free entries than there are.
-        cursor.free = allowed;
-
-        // SAFETY: We are the producer, and the caller vouches for `own_page`.
-        let refused =
-            unsafe { TxQueue { ring: self, cursor }.send_frame(frame, own_page, describe) };
-        if cursor.take_unpublished(counters).is_some() {
-            cursor.xdp_queued = cursor.xdp_queued.wrapping_add(allowed - cursor.free);
-            // INVARIANT: The frame is whole before the consumer can see it.
-            self.head.store(cursor.head, Release);
-            // SAFETY: We hold the queue's lock, and the cursor is the ring's.
-            if !unsafe { self.has_room(cursor) } {
-                self.stop(cursor.head, counters);
+        first: u32,
+        fragments: &[bindings::skb_frag_t],
+        is_mapped: bool,
+    ) -> Option<u32> {
+        let (mut index, mut count) = (first, 0u32);
+        for part in fragments.iter().filter(|part| part.len != 0) {
+            // SAFETY: By the safety requirements. `count` slots have been given a mapping.
+            unsafe {
+                let page = bindings::skb_frag_page(part);
+                let mapping = match is_mapped {
+                    true => Ok(page_pool::lend(self.dev, page, part.offset, part.len)),
+                    false => ToDevice::map_page(self.dev, page, part.offset, part.len),
+                };
+                let Ok(mapping) = mapping else {
+                    self.unmap_unsent(self.storage.len.next(first), count);
+                    return None;
+                };
+                index = self.storage.len.next(index);
+                (&raw mut (*self.storage.slot(index)).mapping).write(mapping);
             }
+            count = count.wrapping_add(1);
         }
-        refused
+        Some(count)
     }
+}
+
+/// The buffers of the packet at the cursor, which the device can read.
+///
+/// # Invariants
+///
+/// There are `count`, and at least one. All but the first are the mappings of the slots after the
+/// cursor's. `mappings` is 0, or else `count` if the cursor's slot has one too, and all must end.
+#[derive(Clone, Copy)]
+pub(super) struct Buffers {
+    first: Span,
+    count: u32,
+    mappings: u32,
+    is_copy: bool,
+}
+
+impl Buffers {
+    /// Makes a single buffer whose mapping is somebody else's.
+    #[inline(always)]
+    pub(super) fn unowned(first: Span) -> Self {
+        Self {
+            first,
+            count: 1,
+            mappings: 0,
+            is_copy: false,
+        }
+    }
+}
+
+/// The packet at the cursor, with its descriptors written: at least one for each buffer.
+pub(super) struct Described {
+    buffers: Buffers,
+    len: u32,
+    descriptors: u32,
+    next: u32,
 }
 
 /// The transmit ring, lent for one packet.
 ///
 /// # Invariants
 ///
-/// The holder is the ring's producer, and `cursor` is the ring's, with nothing unpublished.
+/// The holder is the ring's producer, and `cursor` is the ring's, with nothing unpublished. At
+/// least `floor` of its entries stay free.
 #[doc(alias = "netdev_queue")]
 pub struct TxQueue<'a, D: Descriptor> {
-    ring: &'a TxRing<'a, D>,
-    cursor: &'a mut Cursor,
+    pub(super) ring: &'a TxRing<'a, D>,
+    pub(super) cursor: &'a mut Cursor,
+    pub(super) floor: u32,
 }
 
-impl<'a, D: Descriptor> TxQueue<'a, D> {
-    /// Maps a packet for DMA, has `describe` write its descriptors, and moves it into the ring.
+impl<D: Descriptor> TxQueue<'_, D> {
+    /// Maps a packet for DMA, has `describe` write its descriptors, and moves it into the ring. The
+    /// device may be given a copy of a small one.
     ///
     /// Returns whether it is there. If not, it has been dropped and counted, and the device will
     /// see none of those descriptors. That happens if a mapping fails, if `describe` returns a
@@ -226,23 +257,31 @@ impl<'a, D: Descriptor> TxQueue<'a, D> {
         skb: SkBuff<Tx<'_>>,
         describe: impl FnOnce(&mut TxDescWriter<'_, D>) -> Result<(), DropReason>,
     ) -> bool {
-        // CAST: The lengths are at most that of the packet, an `unsigned int`.
-        let (linear, len) = (skb.linear(), skb.len() as u32);
-        let linear = (linear.as_ptr(), linear.len() as u32);
-        // SAFETY: `nr_frags` fragments are initialised, and do not change while they are shared.
-        // They are pages: the core drops unreadable packets for a device without `netmem_tx`. The
-        // head is in the linear mapping. The ring keeps the packet until its mappings are gone.
-        let prepared = unsafe {
+        // CAST: The length is an `unsigned int`.
+        let len = skb.len() as u32;
+        // SAFETY: We are the producer. `nr_frags` fragments are initialised, and do not change
+        // while they are shared. They are pages: the core drops unreadable packets for a device
+        // without `netmem_tx`. The head is in the linear mapping. The ring keeps the packet until
+        // its mappings are gone.
+        let described = unsafe {
+            if len <= copies::MAX_LEN && !self.may_copy() {
+                self.ring.refresh(self.cursor);
+            }
             let fragments = (&raw const (*skb.shared_info()).frags).cast();
             let fragments = slice::from_raw_parts(fragments, skb.fragment_count());
-            self.prepare(len, linear, fragments, None, describe)
+            match self.map(skb.linear(), fragments, false) {
+                Ok(buffers) => self.describe(len, buffers, describe),
+                Err(reason) => Err(reason),
+            }
         };
-        match prepared {
+        match described {
             // SAFETY: In the `Tx` state the packet's device is valid. `Detached` asks for nothing
-            // more than `Tx` does. The packet has just been prepared.
+            // more than `Tx` does. The packet has just been described.
             Ok(packet) => unsafe {
                 bindings::skb_tx_timestamp(skb.as_raw());
                 self.commit(Payload::Skb(SkBuff::from_raw(skb.into_raw())), packet);
+                // Its linear part is not empty, so this is not 0.
+                self.cursor.unpublished = len;
                 true
             },
             Err(reason) => {
@@ -252,115 +291,162 @@ impl<'a, D: Descriptor> TxQueue<'a, D> {
         }
     }
 
-    /// Like [`TxQueue::send`], for an XDP frame, which is returned if it is not sent.
-    ///
-    /// # Safety
-    ///
-    /// If there is an `own_page`, the frame must start in it, and all of its pages must be of a
-    /// pool for XDP that keeps them mapped for this device and outlives the frame's stay in the
-    /// ring.
+    /// Returns how many more descriptors may be written.
     #[inline(always)]
-    unsafe fn send_frame(
-        mut self,
-        mut frame: xdp::XdpFrame,
-        own_page: Option<*mut bindings::page>,
-        describe: impl FnOnce(&mut TxDescWriter<'_, D>) -> Result<(), DropReason>,
-    ) -> Option<xdp::XdpFrame> {
-        let len = frame.len().max(bindings::ETH_ZLEN);
-        if frame.len() < len && !frame.pad_to(len) {
-            return Some(frame);
-        }
-        // SAFETY: A frame's buffers are ordinary memory in the linear mapping, and the ring keeps
-        // it until its mappings are gone. The caller vouches for `own_page`.
-        unsafe {
-            let (linear, fragments) = (frame.linear(), frame.fragments());
-            let Ok(packet) = self.prepare(len, linear, fragments, own_page, describe) else {
-                return Some(frame);
-            };
-            self.commit(Payload::Frame(frame), packet);
-        }
-        None
+    pub(super) fn room(&self) -> u32 {
+        self.cursor.free.wrapping_sub(self.floor)
     }
 
-    /// Maps the buffers of a packet of `len` bytes into the first slots, and has the driver write
-    /// at least as many descriptors. On an error, nothing stays mapped.
+    /// Tells whether the next copy would replace none that is still in the ring.
+    #[inline(always)]
+    pub(super) fn may_copy(&self) -> bool {
+        self.cursor.free > self.ring.copy_above
+    }
+
+    /// Gives the device a copy of a frame.
     ///
     /// # Safety
     ///
-    /// The linear part must be in the kernel's linear mapping, the fragments must be pages, and all
-    /// must stay allocated until they are unmapped. If there is an `own_page`, the linear part
-    /// must be in it, and all pages must be of a pool for XDP that keeps them mapped for this
-    /// device.
+    /// The `len` bytes at `data` must be readable, and be from 1 to [`copies::MAX_LEN`].
+    /// [`TxQueue::may_copy`] must hold.
     #[inline(always)]
-    unsafe fn prepare(
+    pub(super) unsafe fn copy(&mut self, data: *const u8, len: u32) -> Buffers {
+        // SAFETY: We are the producer. The ring has fewer packets than there are copies, so the
+        // oldest of those has left it.
+        let span = unsafe { self.ring.copies.write(self.cursor.copied, data, len) };
+        Buffers {
+            is_copy: true,
+            ..Buffers::unowned(span)
+        }
+    }
+
+    /// Makes a packet of two buffers whose mappings are somebody else's.
+    ///
+    /// # Safety
+    ///
+    /// The device must be able to read `second` until the packet has left the ring.
+    #[inline(always)]
+    pub(super) unsafe fn pair(&mut self, first: Span, second: Span) -> Result<Buffers, DropReason> {
+        if self.room() < 2 {
+            return Err(DropReason::FULL_RING);
+        }
+        let storage = &self.ring.storage;
+        // SAFETY: There is room, so the slot is ours. The caller vouches for the mapping.
+        unsafe {
+            let slot = storage.slot(storage.len.next(self.cursor.head));
+            (&raw mut (*slot).mapping).write(ToDevice::borrow(second));
+        }
+        // INVARIANT: The second slot has been given a mapping.
+        Ok(Buffers {
+            count: 2,
+            ..Buffers::unowned(first)
+        })
+    }
+
+    /// Lets the device read a packet's buffers. After an error, nothing stays mapped.
+    ///
+    /// # Safety
+    ///
+    /// The linear part must be in the kernel's linear mapping, the fragments must be at most
+    /// `MAX_SKB_FRAGS` pages, and all must stay allocated until they are unmapped. If the packet
+    /// `is_mapped`, all must be of a pool for XDP that keeps them mapped for this device.
+    #[inline(always)]
+    pub(super) unsafe fn map(
         &mut self,
-        len: u32,
-        (data, linear_len): (*const u8, u32),
+        linear: &[u8],
         fragments: &[bindings::skb_frag_t],
-        own_page: Option<*mut bindings::page>,
-        describe: impl FnOnce(&mut TxDescWriter<'_, D>) -> Result<(), DropReason>,
-    ) -> Result<TxDescWriter<'a, D>, DropReason> {
-        let ring = self.ring;
-        if linear_len == 0 {
+        is_mapped: bool,
+    ) -> Result<Buffers, DropReason> {
+        // CAST: The length is at most that of the packet, an `unsigned int`.
+        let (ring, head, len) = (self.ring, self.cursor.head, linear.len() as u32);
+        let is_small = (1..=copies::MAX_LEN).contains(&len) && fragments.is_empty();
+        if is_small && !is_mapped && self.may_copy() {
+            // SAFETY: Just checked.
+            return Ok(unsafe { self.copy(linear.as_ptr(), len) });
+        }
+        if len == 0 {
             return Err(DropReason::PKT_TOO_SMALL);
         }
-        if fragments.len() >= self.cursor.free as usize {
+        if fragments.len() >= self.room() as usize {
             return Err(DropReason::FULL_RING);
         }
 
         // CAST: The offset is less than a page.
-        let offset = (data.addr() % PAGE_SIZE) as u32;
-        // SAFETY: By the safety requirements.
-        let mut mapping = unsafe {
-            match own_page {
-                Some(page) => Ok(page_pool::lend(ring.dev, page, offset, linear_len)),
-                None => ToDevice::map(ring.dev, data, linear_len),
-            }
-        };
-        let (first, mut buffers) = (self.cursor.head, 0);
-        let (mut index, mut fragments) = (first, fragments.iter().filter(|part| part.len != 0));
-        loop {
-            let Ok(made) = mapping else {
-                self.cursor.map_failed = true;
-                // SAFETY: That many slots have been given a mapping.
-                unsafe { ring.unmap_unsent(first, buffers) };
-                return Err(DropReason::NOMEM);
-            };
-            // SAFETY: There are more free slots than fragments, so this one is ours.
-            unsafe { (&raw mut (*ring.storage.slot(index)).mapping).write(made) };
-            buffers += 1;
-            let Some(part) = fragments.next() else {
-                break;
-            };
-            index = ring.storage.len.next(index);
-            // SAFETY: By the safety requirements.
-            mapping = unsafe {
-                let page = bindings::skb_frag_page(part);
-                match own_page {
-                    Some(_) => Ok(page_pool::lend(ring.dev, page, part.offset, part.len)),
-                    None => ToDevice::map_page(ring.dev, page, part.offset, part.len),
+        // SAFETY: By the safety requirements. There are more free slots than fragments, so those
+        // that are written here are ours.
+        unsafe {
+            let data = linear.as_ptr();
+            let mapping = match is_mapped {
+                true => {
+                    let page = bindings::virt_to_head_page(data.cast());
+                    let offset = (data.addr() % PAGE_SIZE) as u32;
+                    Ok(page_pool::lend(ring.dev, page, offset, len))
                 }
+                false => ToDevice::map(ring.dev, data, len),
             };
+            if let Ok(mapping) = mapping {
+                let first = mapping.span();
+                (&raw mut (*ring.storage.slot(head)).mapping).write(mapping);
+                let others = match fragments {
+                    [] => Some(0),
+                    _ => ring.map_fragments(head, fragments, is_mapped),
+                };
+                if let Some(count) = others.map(|others| others.wrapping_add(1)) {
+                    // INVARIANT: That many slots have been given a mapping.
+                    return Ok(Buffers {
+                        count,
+                        mappings: if is_mapped { 0 } else { count },
+                        ..Buffers::unowned(first)
+                    });
+                }
+                ring.unmap_unsent(head, 1);
+            }
         }
+        self.cursor.map_failed = true;
+        Err(DropReason::NOMEM)
+    }
 
-        // INVARIANT: By that of the cursor, and `buffers` slots have been given a mapping.
+    /// Has the driver write the descriptors of a packet of `len` bytes. After an error, nothing
+    /// stays mapped.
+    ///
+    /// # Safety
+    ///
+    /// `buffers` must have been made since the last packet, by this queue or for its device.
+    #[inline(always)]
+    pub(super) unsafe fn describe(
+        &mut self,
+        len: u32,
+        buffers: Buffers,
+        describe: impl FnOnce(&mut TxDescWriter<'_, D>) -> Result<(), DropReason>,
+    ) -> Result<Described, DropReason> {
+        let (head, room) = (self.cursor.head, self.room());
+        // INVARIANT: By those of the cursor and of the buffers.
         let mut packet = TxDescWriter {
-            storage: &ring.storage,
+            storage: &self.ring.storage,
             len,
-            free: self.cursor.free,
-            buffers,
-            buffers_taken: 0,
-            next_buffer: first,
-            descriptors: 0,
-            next_descriptor: first,
+            buffers: buffers.count,
+            buffers_left: buffers.count,
+            buffer: buffers.first,
+            slot: head,
+            room,
+            next_descriptor: head,
         };
-        let reason = match describe(&mut packet) {
-            Ok(()) if packet.descriptors >= buffers => return Ok(packet),
+        let result = describe(&mut packet);
+        let descriptors = room.wrapping_sub(packet.room);
+        let reason = match result {
+            Ok(()) if descriptors >= buffers.count => {
+                return Ok(Described {
+                    buffers,
+                    len,
+                    descriptors,
+                    next: packet.next_descriptor,
+                });
+            }
             Ok(()) => DropReason::DEV_HDR,
             Err(reason) => reason,
         };
-        // SAFETY: That many slots have been given a mapping.
-        unsafe { ring.unmap_unsent(first, buffers) };
+        // SAFETY: That many slots hold a mapping, by the invariant of the buffers.
+        unsafe { self.ring.unmap_unsent(head, buffers.mappings) };
         Err(reason)
     }
 
@@ -368,88 +454,23 @@ impl<'a, D: Descriptor> TxQueue<'a, D> {
     ///
     /// # Safety
     ///
-    /// `packet` must be what `prepare()` has returned for `payload`.
+    /// `packet` must be what [`TxQueue::describe`] has just returned for `payload`.
     #[inline(always)]
-    unsafe fn commit(self, payload: Payload, packet: TxDescWriter<'_, D>) {
-        // CAST: Both counts are below the length of the ring, which is at most 32768.
-        let record = InFlight {
-            payload,
-            len: packet.len,
-            descriptors: packet.descriptors as u16,
-            buffers: packet.buffers as u16,
-        };
-        // SAFETY: The slot is ours, as it holds the first mapping.
-        unsafe { (&raw mut (*self.ring.storage.slot(self.cursor.head)).packet).write(record) };
-        // INVARIANT: By that of `packet`. Its length is not 0, as that of its linear part is not.
-        self.cursor.head = packet.next_descriptor;
-        self.cursor.free = packet.free - packet.descriptors;
-        self.cursor.unpublished = packet.len;
-    }
-}
-
-/// A mapped packet whose descriptors are being written.
-///
-/// # Invariants
-///
-/// The `free` entries from the ring's head on are the producer's, and the first `buffers` of them
-/// hold mappings. `next_buffer` is `buffers_taken` entries past the head, and `next_descriptor` is
-/// `descriptors` past it. Those counts are at most `buffers` and `free`.
-pub struct TxDescWriter<'a, D: Descriptor> {
-    storage: &'a Storage<D, Slot>,
-    len: u32,
-    free: u32,
-    buffers: u32,
-    buffers_taken: u32,
-    next_buffer: u32,
-    descriptors: u32,
-    next_descriptor: u32,
-}
-
-impl<D: Descriptor> TxDescWriter<'_, D> {
-    /// Returns the packet's next buffer: the linear part, then each fragment. None is empty.
-    #[inline]
-    pub fn next_buffer(&mut self) -> Option<Span> {
-        if !self.has_more_buffers() {
-            return None;
-        }
-        let index = self.next_buffer;
-        // INVARIANT: `buffers_taken` was below `buffers`.
-        self.buffers_taken += 1;
-        self.next_buffer = self.storage.len.next(index);
-        // SAFETY: This is one of the `buffers` slots that hold a mapping.
-        Some(unsafe { (*self.storage.slot(index)).mapping.span() })
-    }
-
-    /// Tells whether [`TxDescWriter::next_buffer`] has another.
-    #[inline]
-    pub fn has_more_buffers(&self) -> bool {
-        self.buffers_taken < self.buffers
-    }
-
-    /// Returns the length of the whole packet in bytes.
-    #[inline]
-    #[expect(clippy::len_without_is_empty)]
-    pub fn len(&self) -> usize {
-        self.len as usize
-    }
-
-    /// Returns the number of buffers in all, which is at least 1.
-    #[inline]
-    pub fn buffer_count(&self) -> u32 {
-        self.buffers
-    }
-
-    /// Appends a descriptor.
-    #[inline]
-    pub fn push(&mut self, descriptor: D) -> Result<(), DropReason> {
-        if self.descriptors == self.free {
-            return Err(DropReason::FULL_RING);
-        }
-        // SAFETY: This is one of the `free` entries that are ours.
-        unsafe { self.storage.write(self.next_descriptor, descriptor) };
-        // INVARIANT: `descriptors` was below `free`.
-        self.descriptors += 1;
-        self.next_descriptor = self.storage.len.next(self.next_descriptor);
-        Ok(())
+    pub(super) unsafe fn commit(&mut self, payload: Payload, packet: Described) {
+        static_assert!(bindings::MAX_SKB_FRAGS < u8::MAX as u32);
+        let last = self.ring.storage.len.previous(packet.next);
+        // CAST: A ring has at most 32768 entries, and a packet one more mapping than fragments.
+        let (last, mappings) = (last as u16, packet.buffers.mappings as u8);
+        let (record, cursor) = (
+            InFlight::new(payload, packet.len, last, mappings),
+            &mut *self.cursor,
+        );
+        // SAFETY: The slot is ours, as the packet's first descriptor is beside it.
+        unsafe { (&raw mut (*self.ring.storage.slot(cursor.head)).packet).write(record) };
+        // INVARIANT: The descriptors were within the room. A copy counts only now, so that dropped
+        // packets bring the next no nearer to one that is in the ring.
+        cursor.head = packet.next;
+        cursor.free = cursor.free.wrapping_sub(packet.descriptors);
+        cursor.copied = cursor.copied.wrapping_add(packet.buffers.is_copy.into());
     }
 }

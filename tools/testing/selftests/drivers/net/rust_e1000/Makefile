@@ -13,6 +13,7 @@ TEST_PROGS := \
 	misbehaving.py \
 	no_memory.py \
 	polling.py \
+	queues.py \
 	races.py \
 	reboot.py \
 	reconfigure.py \
@@ -20,6 +21,8 @@ TEST_PROGS := \
 	tunnel.py \
 	upstream.py \
 	xdp.py \
+	xskxceiver.py \
+	zero_copy.py \
 # end of TEST_PROGS
 
 TEST_FILES := \
@@ -33,7 +36,9 @@ TEST_FILES := \
 	sockets.py \
 	syscalls.py \
 	traffic.py \
-	upstream.txt \
+	upstream-e1000.txt \
+	upstream-igb.txt \
+	xsk.py \
 # end of TEST_FILES
 
 TEST_GEN_FILES := obey.bpf.o

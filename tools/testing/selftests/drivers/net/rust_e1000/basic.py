@@ -1,14 +1,37 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# guests: e1000 e1000-82544gc e1000-82545em
+# guests: e1000
+# slow guests: e1000-82544gc e1000-82545em igb
 """What every model must do: bind, follow the link, move and count packets, and let go."""
 
 import json
 import os
 
 from ksft import NetdevFamily, cmd, defer, ksft_eq, ksft_ge, ksft_gt, ksft_lt, ksft_true
-from rig import DRIVER, ENABLE, IMS, PCI, RCTL, TCTL, main, only_rust, override, wait_for, write
+from rig import (
+    C_DRIVER,
+    DRIVER,
+    ENABLE,
+    IMS,
+    IS_IGB,
+    NETIF,
+    PCI,
+    RCTL,
+    SIOCGMIIREG,
+    TCTL,
+    TDT,
+    main,
+    only_emulated,
+    only_on,
+    only_rust,
+    override,
+    use_queue,
+    wait_for,
+    write,
+)
 from traffic import Traffic, frame, octets, receive, tap
+
+MII_BMCR, BMCR_PDOWN = 0, 1 << 11
 
 
 def binds_by_its_id(rig):
@@ -28,11 +51,15 @@ def address_comes_from_the_eeprom(rig):
     rig.reset()
     ksft_eq(rig.dut.read("address"), rig.dut.mac)
     ksft_eq(rig.dut.run("ethtool -P DEV").stdout.split()[-1], rig.dut.mac)
+    # A real card's second port differs from the EEPROM, and a server's may have its own address.
+    if NETIF:
+        return
     dump = rig.dut.run("ethtool -e DEV length 6").stdout
     ksft_eq(bytes.fromhex(dump.split(":")[-1]), octets(rig.dut.mac))
 
 
 def carrier_follows_the_cable(rig):
+    only_emulated("pulls the cable")
     ksft_eq((rig.dut.read("speed"), rig.dut.read("duplex")), ("1000", "full"))
     defer(rig.cable, True)
     with Traffic(rig) as traffic:
@@ -46,17 +73,20 @@ def carrier_follows_the_cable(rig):
 
 def burst_at_a_stalled_card(rig, count, size):
     """Send frames while the transmitter is off. Return the bytes that the driver took."""
-    inflight = "queues/tx-0/byte_queue_limits/inflight"
+    use_queue()
     frames = [frame(rig.peer.mac, size) for _ in range(count)]
     control = rig.dut.register(TCTL)
     with tap(rig.dut) as near, tap(rig.peer) as far:
         rig.dut.register(TCTL, control & ~ENABLE)
         for data in frames:
             near.send(data)
-        taken = int(rig.dut.read(inflight))
+        taken = rig.dut.inflight()
         rig.dut.register(TCTL, control)
+        if IS_IGB:
+            # QEMU's waits for a doorbell, and the queue is stopped.
+            rig.dut.register(TDT, rig.dut.register(TDT))
         ksft_true(all(receive(far)[0] == data for data in frames), "lost or out of order")
-    wait_for("every byte to be completed", lambda: rig.dut.read(inflight) == "0")
+    wait_for("every byte to be completed", lambda: not rig.dut.inflight())
     return taken
 
 
@@ -77,6 +107,7 @@ def byte_limit_stops_and_wakes_the_queue(rig):
     for limit in ("limit_max", "limit_min", "limit"):
         override(rig.dut.sysfs(f"queues/tx-0/byte_queue_limits/{limit}"), 10_000)
     # A new limit counts from the next completion.
+    use_queue()
     rig.ping()
     taken = burst_at_a_stalled_card(rig, 100, 1000)
     ksft_ge(taken, 10_000)
@@ -86,8 +117,8 @@ def byte_limit_stops_and_wakes_the_queue(rig):
 def exchange_in_silence(rig, read):
     """Send 20 frames of 500 bytes and take 30 of 700. Return how the counters moved."""
     for card in (rig.dut, rig.peer):
-        card.change("ip address flush dev DEV", f"ip address add {card.v4}/24 dev DEV")
-        defer(card.run, f"ip address add {card.v6}/64 dev DEV nodad")
+        card.run("ip address flush dev DEV")
+        defer(card.add_addresses)
         card.change(*(f"sysctl net.ipv6.conf.DEV.disable_ipv6={n}" for n in (1, 0)))
 
     def exchange(sent, received):
@@ -98,8 +129,7 @@ def exchange_in_silence(rig, read):
             for _ in range(count):
                 source.send(frame(card.mac, size))
                 receive(sink)
-        inflight = "queues/tx-0/byte_queue_limits/inflight"
-        wait_for("completions", lambda: rig.dut.read(inflight) == "0")
+        wait_for("completions", lambda: not rig.dut.inflight())
 
     with tap(rig.dut) as near, tap(rig.peer) as far:
         exchange(1, 1)
@@ -152,6 +182,22 @@ def down_and_up_under_traffic(rig):
             traffic.flows()
 
 
+def phy_has_power_only_while_open(rig):
+    only_on("igb")
+
+    def is_off():
+        return bool(rig.dut.mii(SIOCGMIIREG, MII_BMCR)[1] & BMCR_PDOWN)
+
+    defer(rig.reset)
+    rig.dut.bind(DRIVER)
+    rig.dut.run(f"ip link set {rig.dut.first_name()} name DEV")
+    states = [is_off()]
+    for state in "up", "down":
+        rig.dut.ip(f"link set DEV {state}")
+        states.append(is_off())
+    ksft_eq(states, [True, False, True])
+
+
 def unbind_under_traffic(rig):
     with Traffic(rig) as traffic:
         rig.dut.unbind()
@@ -173,11 +219,12 @@ def rmmod_under_traffic(rig):
 
 def each_card_has_its_own_driver(rig):
     """One stream lives through a change to the C driver and back."""
+    theirs = rig.peer_driver()
     with Traffic(rig) as traffic:
-        for driver in ("e1000", DRIVER):
+        for driver in (C_DRIVER, DRIVER):
             rig.reset(driver)
             ksft_eq(rig.dut.run("ethtool -i DEV").stdout.split()[1], driver)
-            ksft_eq(rig.peer.driver(), "e1000")
+            ksft_eq(rig.peer_driver(), theirs)
             traffic.flows()
 
 
@@ -190,6 +237,7 @@ main(
         byte_limit_stops_and_wakes_the_queue,
         statistics_are_exact,
         down_and_up_under_traffic,
+        phy_has_power_only_while_open,
         unbind_under_traffic,
         rmmod_under_traffic,
         each_card_has_its_own_driver,

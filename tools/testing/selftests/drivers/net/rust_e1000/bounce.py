@@ -8,7 +8,7 @@ import contextlib
 from pathlib import Path
 
 from ksft import defer, ksft_eq, ksft_in
-from rig import DRIVER, bounce_slots, main, only_rust, wait_for
+from rig import DRIVER, MAX_MTU, bounce_slots, main, only_emulated, only_rust, wait_for
 from sockets import UDP, unread_socket_holds_no_mappings
 from traffic import Traffic, frame, receive, tap
 
@@ -31,6 +31,7 @@ def frames_cross_xdp(rig):
 
 def no_mappings(rig):
     """The peer's receive ring takes nearly all of the bounce buffers."""
+    only_emulated("binds the peer to our driver")
 
     def dropped():
         return int(rig.dut.read("statistics/tx_dropped"))
@@ -46,8 +47,8 @@ def no_mappings(rig):
     defer(rig.reset_peer)
     rig.peer.bind(DRIVER)
     rig.peer.configure()
-    rig.set_mtu(16110)
-    rig.ping(16110)
+    rig.set_mtu(MAX_MTU)
+    rig.ping(MAX_MTU)
     with Traffic(rig) as traffic, rig.dut.socket(*UDP) as sock:
         # Each buffer takes one slot, and our own ring has 255.
         resize_peer(bounce_slots("nslabs") - 256 - 8)

@@ -6,7 +6,7 @@ import fcntl
 import os
 
 from ksft import KsftNamedVariant, defer, ksft_eq, ksft_ge, ksft_lt, ksft_pr, ksft_variants
-from rig import main, only_rust
+from rig import main, only_emulated, only_on, only_rust
 from sockets import UDP, drain, fill
 from traffic import frame, receive, tap
 
@@ -48,6 +48,8 @@ def dirty_free_pages():
 
 def new_buffers_hold_no_old_memory(rig):
     """QEMU counts the check sequence in a frame's length, but does not write it."""
+    only_emulated("reads what the card has not written")
+    only_on("e1000")
     only_rust("shows what the page held")
     rig.dut.change("ethtool -K DEV rx-fcs on", "ethtool -K DEV rx-fcs off")
     rig.dut.ip("link set DEV down")

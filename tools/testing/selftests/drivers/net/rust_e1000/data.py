@@ -1,18 +1,19 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# guests: data
+# slow guests: data.e1000 data.igb
 """Data arrives intact at every frame size, with each offload on and off."""
 
 import itertools
 import socket
 
 from ksft import KsftFailEx, KsftNamedVariant, defer, ksft_eq, ksft_gt, ksft_lt, ksft_variants
-from rig import main
+from rig import IS_IGB, MAX_MTU, main, only_on
 from traffic import NOISE, Traffic, connect, frame, receive, roomy, tap
 
 OFFLOADS = ("sg", "tx", "tso", "rx", "gro", "rxvlan")
 DEFAULTS = "sg on tx on tso on rx on gro on rxvlan on rx-all off rx-fcs off"
-MAX_MTU = 16110
+# rust_igb has no such features.
+RAW = [] if IS_IGB else ["rx-all", "rx-fcs"]
 UDP_HEADERS, TCP_HEADERS = 28, 52
 
 
@@ -69,7 +70,7 @@ def all_but(*off):
         KsftNamedVariant("sg_off", all_but("sg", "tso"), False),
         KsftNamedVariant("tx_off", all_but("tx", "tso"), False),
         KsftNamedVariant("tso_rx_gro_off", all_but("tso", "rx", "gro"), False),
-        KsftNamedVariant("rx_all_and_fcs_on", "rx-all on rx-fcs on", False),
+        *[KsftNamedVariant("rx_all_and_fcs_on", "rx-all on rx-fcs on", False)] * bool(RAW),
         KsftNamedVariant("vlan_on", all_but(), True),
         KsftNamedVariant("vlan_off", all_but("rxvlan"), True),
     ]
@@ -127,8 +128,21 @@ def short_frames_are_padded_with_zeros(rig):
             ksft_eq(receive(far)[0], data.ljust(60, b"\0"))
 
 
+def long_frames_are_refused(rig):
+    """A buffer for the usual MTU is smaller than the card has been told, so none may reach one."""
+    defer(rig.set_peer_mtu, 1500)
+    rig.set_peer_mtu(9000)
+    rig.ping()
+    with tap(rig.dut) as near, tap(rig.peer) as far:
+        for size in (1537, 2044, 2049, 9014):
+            far.send(frame(rig.dut.mac, size))
+            far.send(good := frame(rig.dut.mac, 1514))
+            ksft_eq(receive(near)[0] == good, True, f"the frame after one of {size} bytes")
+
+
 def rx_fcs_keeps_four_more_bytes(rig):
     """QEMU counts the check sequence in the length, but does not write it."""
+    only_on("e1000")
     set_features(rig, "rx-fcs on")
     rig.ping()
     with tap(rig.dut) as near, tap(rig.peer) as far:
@@ -147,7 +161,7 @@ def gro_merges_segments(rig):
             compare(max(len(near.recv(1 << 16)) for _ in range(60)), 1515)
 
 
-@ksft_variants([*OFFLOADS, "rx-all", "rx-fcs"])
+@ksft_variants([*OFFLOADS, *RAW])
 def switch_under_traffic(rig, feature):
     names = {
         "sg": "scatter-gather",
@@ -174,6 +188,7 @@ main(
         segmentation,
         jumbo_sizes,
         short_frames_are_padded_with_zeros,
+        long_frames_are_refused,
         rx_fcs_keeps_four_more_bytes,
         gro_merges_segments,
         switch_under_traffic,

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# guests: e1000 e1000-82544gc e1000-82545em
+# guests: e1000
+# slow guests: e1000-82544gc e1000-82545em igb
 """The same commands give the same results on both drivers, but for the differences listed."""
 
 import array
@@ -11,7 +12,19 @@ import re
 from typing import NamedTuple
 
 from ksft import ksft_eq, ksft_pr, ksft_true, ksft_variants
-from rig import DRIVER, SIOCGMIIPHY, SIOCGMIIREG, SIOCSMIIREG, main, only_rust, wait_for, write
+from rig import (
+    C_DRIVER,
+    DRIVER,
+    IS_IGB,
+    MAX_MTU,
+    SIOCGMIIPHY,
+    SIOCGMIIREG,
+    SIOCSMIIREG,
+    main,
+    only_rust,
+    wait_for,
+    write,
+)
 
 # For the 82545's erratum 23 the C driver checks a ring's virtual address. Behind an IOMMU that is
 # aligned only to a page, so a larger ring is refused by chance.
@@ -144,7 +157,7 @@ GROUPS = {
     "identify": ["ethtool -p DEV 1"],
     "self_test": [settle, "ethtool -t DEV online"],
     "mtu": [
-        *(f"ip link set DEV mtu {mtu}" for mtu in (45, 16111, 16110)),
+        *(f"ip link set DEV mtu {mtu}" for mtu in (45, MAX_MTU + 1, MAX_MTU)),
         LINK,
         "ip link set DEV mtu 1500",
     ],
@@ -166,6 +179,25 @@ GROUPS = {
         LINK,
     ],
 }
+if IS_IGB:
+    # rust_igb leaves these to the C driver.
+    for group in "registers", "identify", "self_test":
+        del GROUPS[group]
+    GROUPS["wake_and_messages"] = ["ethtool -s DEV msglvl 0x21", "ethtool DEV"]
+    GROUPS["wake_and_messages"] += ["ethtool -s DEV msglvl 7"]
+    GROUPS["eeprom"] = GROUPS["eeprom"][:2]
+    GROUPS["channels"] += [
+        *(f"ethtool -L DEV combined {count}" for count in (9, 8)),
+        "ethtool -L DEV other 0",
+        "ethtool -X DEV weight 1 0 3 hkey " + ":".join(["5a"] * 40),
+        "ethtool -x DEV",
+        "ethtool -X DEV hfunc xor",
+        "ethtool -X DEV default",
+        "ethtool -L DEV combined 2",
+        *(f"ethtool -n DEV rx-flow-hash {flow}" for flow in ("tcp4", "udp6", "sctp4")),
+        *(f"ethtool -N DEV rx-flow-hash {how}" for how in ("tcp4 sd", "udp4 sdfn", "udp6 s")),
+        "ethtool -n DEV rx-flow-hash udp4",
+    ]
 
 # What changes from run to run on either driver, and what says nothing.
 NOISE = [
@@ -190,7 +222,7 @@ class Intended(NamedTuple):
 
 
 INTENDED = [
-    Intended("ethtool -i DEV", ".driver: (rust_)?e1000", "It is another driver."),
+    Intended("ethtool -i DEV", f".driver: (rust_)?{C_DRIVER}", "It is another driver."),
     Intended(
         "ethtool DEV",
         r".(Supported|Advertised) pause frame use: .*",
@@ -205,11 +237,13 @@ INTENDED = [
         "ethtool -a DEV",
         r"-TX: off|\+TX: on|\+.X negotiated: off",
         "We show what was asked for and what was negotiated; C shows the latter as the former.",
+        "e1000.*",
     ),
     Intended(
         "ethtool -k DEV|ethtool -K DEV sg off .*",
         r"-rx-checksumming: off|\+rx-checksumming: on|-rx-checksum: on",
         "Both start with the card checking checksums, but C shows the feature as off.",
+        "e1000.*",
     ),
     Intended(
         "ethtool -S DEV --all-groups",
@@ -218,13 +252,14 @@ INTENDED = [
     ),
     Intended(
         "ethtool -I -a DEV",
-        r"\+(Statistics:|.x_pause_frames|.X negotiated: off|TX: on)|-TX: off",
+        r"\+(Statistics:|.x_pause_frames|.X negotiated: o\w+|TX: on)|-TX: off",
         "C has no pause statistics.",
     ),
     Intended(
         "ethtool -l DEV",
         r"-(.*not supported|status 1)|\+(.*:|Combined: 1|status 0)",
         "C has no channel operations.",
+        "e1000.*",
     ),
     Intended(
         "ethtool -G DEV rx 8",
@@ -247,17 +282,52 @@ INTENDED = [
         "phy_address|ethtool DEV",
         r"-(PHYAD: )?0|\+(PHYAD: )?1",
         "The PHY is at address 1. C uses it, but reports 0.",
+        "e1000.*",
     ),
     Intended(
         "bad_phy_registers",
-        r"-\(1, 321\)|-Bad address|\+Invalid argument",
-        "There are 32 registers. Asked for another, C reads a wrong one or gives EFAULT.",
+        r"-\(1, \d+\)|-Bad address|-Input/output error|\+Invalid argument",
+        "There are 32 registers. Asked for another, C reads a wrong one or gives another error.",
     ),
     Intended(
         "ethtool -E DEV magic 1 .*",
         r".Cannot set EEPROM data: (Bad address|Invalid argument)",
         "A wrong magic number is a bad argument, not a bad address.",
+        "e1000.*",
     ),
+]
+
+INTENDED += [
+    Intended(*entry, "igb")
+    for entry in (
+        ("ethtool DEV", "-(Supports )?Wake-on: .*", "Wake-on-LAN is left to C."),
+        ("ethtool -T DEV", r"-.*|\+.*: none", "So is PTP."),
+        (
+            "ethtool -i DEV",
+            ".(firmware-version|supports-(test|register-dump|priv-flags)):.*",
+            "So are the diagnostics.",
+        ),
+        (
+            "ethtool -[kK] DEV.*",
+            r".(rx-all|tx-checksum-sctp|tx-gso-partial|tx-(gre|ipxip|udp).*-segmentation): .*",
+            "So are these features.",
+        ),
+        ("ethtool -k DEV", ".tx-vlan-offload: on.*", "It follows rxvlan in both. We say so."),
+        ("ethtool -S DEV", r".\w+", "We have the e1000's counters, and netlink has each queue's."),
+        ("ethtool -a DEV", r"\+.X negotiated: on", "C does not show what was negotiated."),
+        ("ethtool -g DEV", r"-TX: 64|\+TX: 48", "C silently enlarges a ring below 64."),
+        ("ethtool DEV", r"-MDI-X: \(auto\)|\+MDI-X: Unknown", "With no link, it is not known."),
+        (
+            "ethtool -c DEV|ethtool -C DEV tx-usecs 10",
+            r"-tx-usecs: 3|.status .|\+netlink error: .*",
+            "A queue has one vector for both ways. With few queues, C has one for each.",
+        ),
+        (
+            "ethtool -c DEV|ethtool -C DEV rx-usecs (2|4|9|1000.)",
+            r".rx-usecs: \d+|.status .|.netlink error: .*",
+            "We take 4, and say what is wrong. C takes 10000, which the register cannot hold.",
+        ),
+    )
 ]
 
 
@@ -277,7 +347,7 @@ def output(rig, step):
 def differences(rig):
     """Return {group: [(command, line)]}."""
     outputs = []
-    for driver in ("e1000", DRIVER):
+    for driver in (C_DRIVER, DRIVER):
         # QEMU ignores a driver's reset, and the second must not inherit from the first.
         rig.dut.unbind()
         write(rig.dut.pci / "reset", 1)
@@ -314,4 +384,5 @@ def every_listed_difference_exists(rig):
         ksft_true(found, entry.reason)
 
 
-main([same, every_listed_difference_exists])
+# It writes to the EEPROM, and the list is true of QEMU's models.
+main([same, every_listed_difference_exists], real=False)

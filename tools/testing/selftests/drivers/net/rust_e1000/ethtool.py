@@ -1,27 +1,36 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# guests: e1000 e1000-82544gc
+# guests: e1000
+# slow guests: e1000-82544gc
 """What ethtool does to the card, where the C driver cannot serve as the reference."""
 
 import errno
 import json
 import os
-import socket
 import struct
 import subprocess
 
 from ksft import defer, ksft_eq, ksft_gt, ksft_in, ksft_lt, ksft_variants
-from rig import ITR, PATIENCE, SIOCGMIIREG, SIOCSMIIREG, main, only_rust, wait_for
-from traffic import frame, receive, tap
+from rig import (
+    ITR,
+    NETIF,
+    PATIENCE,
+    SIOCGMIIREG,
+    SIOCSMIIREG,
+    main,
+    only_emulated,
+    only_rust,
+    wait_for,
+)
+from traffic import frame, memory_charged, receive, tap
 
 CTRL, FCAL, LEDCTL = 0x0, 0x28, 0xE00
 OBEY_PAUSE, SEND_PAUSE = 1 << 27, 1 << 28
 MII_BMCR, MII_ADVERTISE, MII_CTRL1000 = 0, 4, 9
 PCI_COMMAND, INTX_DISABLE = 4, 1 << 10
-SO_MEMINFO = 55
 
 # QEMU lacks the flow control registers, so the register test must stop at the first of them.
-HEALTHY = {"Register": FCAL, "Eeprom": 0, "Interrupt": 0, "Loopback": 0, "Link": 0}
+HEALTHY = {"Register": 0 if NETIF else FCAL, "Eeprom": 0, "Interrupt": 0, "Loopback": 0, "Link": 0}
 
 
 def self_test(rig, mode):
@@ -40,6 +49,7 @@ def offline_self_test(rig, state):
 
 
 def self_test_finds_faults(rig):
+    only_emulated("pulls the cable")
     only_rust("fails its loopback test on QEMU")
     config = os.open(rig.dut.pci / "config", os.O_RDWR)
     defer(os.close, config)
@@ -77,20 +87,15 @@ def histograms(rig):
 def copybreak(rig):
     only_rust("has a module parameter instead")
 
-    def memory_charged(size):
-        sent = frame(rig.dut.mac, size)
-        with tap(rig.peer) as far, rig.dut.socket(socket.AF_PACKET, socket.SOCK_RAW) as near:
-            near.bind((rig.dut.name, int.from_bytes(sent[12:14])))
-            far.send(sent)
-            ksft_eq(near.recv(2048, socket.MSG_PEEK), sent)
-            return struct.unpack_from("I", near.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, 36))[0]
+    def charged(size):
+        return memory_charged(rig, frame(rig.dut.mac, size))
 
-    whole_buffer = memory_charged(257)
-    ksft_lt(memory_charged(256), whole_buffer)
+    whole_buffer = charged(257)
+    ksft_lt(charged(256), whole_buffer)
     tunable = "ethtool --set-tunable DEV rx-copybreak"
     rig.dut.change(f"{tunable} 128", f"{tunable} 256")
-    ksft_lt(memory_charged(128), whole_buffer)
-    ksft_gt(memory_charged(129), memory_charged(128))
+    ksft_lt(charged(128), whole_buffer)
+    ksft_gt(charged(129), charged(128))
 
 
 def moderation_reaches_the_card(rig):
@@ -164,5 +169,6 @@ main(
         imposed_pause_keeps_the_link,
         modes_written_to_the_phy_last,
         blinking_ends_with_the_device,
-    ]
+    ],
+    "e1000",
 )

@@ -1,5 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# guests: rust_e1000
+# slow guests: igb
 """The card takes the frames it was asked to take, and no others. VLAN tags survive."""
 
 import socket

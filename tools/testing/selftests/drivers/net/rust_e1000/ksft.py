@@ -1,1 +1,1 @@
-../rust_udptun/ksft.py
+../../../net/rust_udptun/ksft.py

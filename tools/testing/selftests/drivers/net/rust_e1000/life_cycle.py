@@ -1,5 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# guests: rust_e1000
+# slow guests: igb
 """The card hangs, sleeps, reports errors and leaves its slot, and the driver copes."""
 
 import os
@@ -7,13 +9,27 @@ import time
 from pathlib import Path
 
 from ksft import KsftNamedVariant, cmd, defer, ksft_eq, ksft_in, ksft_true, ksft_variants
-from rig import DRIVER, ENABLE, PCI, RCTL, TCTL, main, only_rust, override, wait_for, write
+from rig import (
+    DRIVER,
+    ENABLE,
+    IS_IGB,
+    PCI,
+    RCTL,
+    TCTL,
+    main,
+    only_emulated,
+    only_rust,
+    override,
+    suspend,
+    use_queue,
+    wait_for,
+    write,
+)
 from traffic import Traffic, frame, tap
 
 PCI_COMMAND, PCI_COMMAND_MASTER = 4, 4
 # The power and power indicator bits of the Slot Control register.
 SLOT_ON, SLOT_UNPOWERED, SLOT_EMPTY = 0x100, 0x500, 0x700
-INFLIGHT = "queues/tx-0/byte_queue_limits/inflight"
 
 
 def set_bus_master(card, on):
@@ -24,7 +40,9 @@ def set_bus_master(card, on):
 
 def lose_a_completion(rig):
     """Send one frame while the card cannot reach memory."""
+    only_emulated("has the card forget what it could not read")
     only_rust("logs such a hang for ever, and never resets")
+    use_queue()
     with tap(rig.dut) as sock:
         set_bus_master(rig.dut, False)
         sock.send(frame(rig.peer.mac))
@@ -47,12 +65,13 @@ def hang_under_traffic(rig):
 def hang_of_one_packet(rig):
     """Nothing stops the queue here, so the stack's own watchdog sees nothing wrong."""
     override(rig.dut.sysfs("queues/tx-0/byte_queue_limits/limit_min"), 1 << 24)
+    use_queue()
     rig.ping()
     before = timeouts(rig)
     lose_a_completion(rig)
     wait_for("a transmit timeout", lambda: timeouts(rig) > before, 0.5)
     rig.ping()
-    wait_for("every byte to be completed", lambda: rig.dut.read(INFLIGHT) == "0")
+    wait_for("every byte to be completed", lambda: not rig.dut.inflight())
 
 
 def await_the_watchdog(rig):
@@ -88,21 +107,14 @@ def rmmod_races_with_the_reset(rig):
 
 def link_loss_with_frames_in_the_ring(rig):
     """A real card stops its DMA without a link, so the driver must take the frames back."""
+    only_emulated("pulls the cable")
     defer(rig.cable, True)
     lose_a_completion(rig)
     rig.cable(False)
     wait_for("the carrier to go", lambda: not rig.dut.carrier())
-    wait_for("the ring to be emptied", lambda: rig.dut.read(INFLIGHT) == "0")
+    wait_for("the ring to be emptied", lambda: not rig.dut.inflight())
     rig.cable(True)
     rig.ping()
-
-
-def suspend():
-    """Suspend every device and resume it."""
-    override("/sys/module/suspend/parameters/pm_test_delay", 0)
-    write("/sys/power/pm_test", "devices")
-    defer(write, "/sys/power/pm_test", "none")
-    write("/sys/power/state", "freeze")
 
 
 def suspend_keeps_the_settings(rig):
@@ -134,6 +146,7 @@ def suspend_leaves_a_closed_card_closed(rig):
 
 def inject_pci_error(rig, error):
     """Have the card's root port report an error, and wait for the PCI core's verdict."""
+    only_emulated("injects a PCI error")
     with open("/dev/kmsg", "rb", 0) as log:
         log.seek(0, os.SEEK_END)
         os.set_blocking(log.fileno(), False)
@@ -168,6 +181,7 @@ def take_over_the_slot(rig):
     Whatever the card's driver, pciehp takes its reset_lock and pci_rescan_remove_lock in both
     orders. Lockdep reports that, and then checks nothing more.
     """
+    only_emulated("unplugs the card")
     # A port that suspends while it is empty would get its old Slot Control back on resuming.
     override(PCI / "devices" / rig.dut.slot / "power/control", "on")
     driver = Path("/sys/bus/pci_express/drivers/pciehp")
@@ -226,7 +240,7 @@ def card_dies_unannounced(rig):
         set_slot(rig, SLOT_UNPOWERED)
         for command, expected in {
             "ethtool -S DEV": None,
-            "ethtool -d DEV": None,
+            "ethtool -d DEV": "Operation not supported" if IS_IGB else None,
             "ethtool DEV": None,
             "ethtool -r DEV": None,
             "ethtool -G DEV rx 128": None,

@@ -1,5 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# guests: rust_e1000
+# slow guests: igb
 """A card that reports nonsense, reads as all ones, has a bad EEPROM or interrupts for nothing.
 
 life_cycle.py has the transmitter that stops. The KUnit suite rust_net_nic_rings has the descriptors
@@ -13,10 +15,24 @@ import re
 from pathlib import Path
 
 from ksft import KsftSkipEx, cmd, defer, ksft_eq, ksft_in, ksft_true
-from rig import DRIVER, IMC, IMS, RCTL, STRESS, main, only_rust, repeating, wait_for, write
+from rig import (
+    DRIVER,
+    ICS,
+    IMC,
+    IMS,
+    RCTL,
+    STRESS,
+    main,
+    only_emulated,
+    only_on,
+    only_rust,
+    repeating,
+    wait_for,
+    write,
+)
 from traffic import Traffic, frame, receive, tap
 
-STATUS, EECD, ICS = 0x08, 0x10, 0xC8
+STATUS, EECD = 0x08, 0x10
 RCTL_LONG_FRAMES, RCTL_BUFFERS_OF_256 = 1 << 5, 3 << 16
 # The high byte of the PCI command leaves bus mastering to the driver.
 PCI_COMMAND_HIGH, INTX_DISABLE, PCI_ROM = 0x05, 1 << 2, 0x30
@@ -29,6 +45,7 @@ def length_errors(rig):
 
 def impossible_lengths(rig):
     """Behind the driver's back, have the card cut frames into more buffers than a packet holds."""
+    only_on("e1000")
     only_rust("drops every frame that takes several buffers")
     defer(rig.set_peer_mtu, 1500)
     rig.set_peer_mtu(16110)
@@ -97,7 +114,8 @@ def all_ones_while_running(rig):
     """The driver takes the link down and believes no counter. It goes on when the card does."""
     only_rust("believes what it reads")
     with Traffic(rig) as traffic:
-        errors = int(rig.dut.read("statistics/rx_errors"))
+        # Not all errors: QEMU's igb counts each ARP packet of the peer's as too short.
+        errors = int(rig.dut.read("statistics/rx_crc_errors"))
         with all_ones(rig):
             read_disk(neighbour(rig), 10)
             wait_for("the carrier to go", lambda: not rig.dut.carrier())
@@ -111,7 +129,7 @@ def all_ones_while_running(rig):
         if STRESS:
             defer(rig.dut.run, "ethtool -K DEV rxvlan on")
         traffic.flows()
-        ksft_eq(int(rig.dut.read("statistics/rx_errors")), errors)
+        ksft_eq(int(rig.dut.read("statistics/rx_crc_errors")), errors)
 
 
 def all_ones_at_open_and_probe(rig):
@@ -131,6 +149,8 @@ def noisy_eeprom(card):
 
 def bad_eeprom_checksum(rig):
     """The card is bound with no address, and works once the user has given it one."""
+    only_emulated("could damage the EEPROM")
+    only_on("e1000")
     only_rust("dumps the EEPROM to the log")
 
     def binds_with_no_address():
@@ -173,6 +193,7 @@ def shared_interrupt(rig):
 
 def neighbours_interrupt_is_not_claimed(rig):
     """A driver that claims all would hide a stuck line from the kernel, and poll for nothing."""
+    only_on("e1000")
     disk = neighbour(rig)
     tracer = Path("/sys/kernel/tracing/instances/shared_interrupt")
     if not tracer.parent.is_dir():

@@ -1,5 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# guests: rust_e1000
+# slow guests: igb
 # stress: every leak
 """Allocations fail. Nothing may leak, and the card and the tunnel must go on.
 
@@ -25,6 +27,7 @@ from rig import (
     RCTL,
     STRESS,
     main,
+    only_on,
     only_rust,
     wait_for,
     write,
@@ -132,6 +135,15 @@ def running_rings(rig):
     return dut.register(RDBAL), dut.register(RCTL) & ENABLE, dut.read("carrier_down_count")
 
 
+def unbind_but_keep_enabled(rig):
+    """Enabling a device runs ACPI's interpreter, which corrupts memory if it has none."""
+    rig.dut.unbind()
+    write(rig.dut.pci / "enable", 1)
+    defer(rig.reset)
+    defer(write, rig.dut.pci / "enable", 0)
+    defer(rig.dut.unbind)
+
+
 def probe(rig):
     only_rust("logs backtraces")
 
@@ -143,12 +155,7 @@ def probe(rig):
         regions = Path("/proc/iomem").read_text() + Path("/proc/ioports").read_text()
         return regions.count(DRIVER), (rig.dut.pci / "enable").read_text()
 
-    rig.dut.unbind()
-    # The first to enable a device runs ACPI's interpreter, which corrupts memory if it has none.
-    write(rig.dut.pci / "enable", 1)
-    defer(rig.reset)
-    defer(write, rig.dut.pci / "enable", 0)
-    defer(rig.dut.unbind)
+    unbind_but_keep_enabled(rig)
     with open(PCI / "drivers" / DRIVER / "bind", "wb", 0) as file:
         bind = functools.partial(file.write, rig.dut.pci.name.encode())
         # The PCI core cannot tell a region that is taken from one that it has no memory for.
@@ -163,7 +170,7 @@ def open_card(rig):
 
     card = small_card(rig)
     # IPv6 drops an address for which it cannot make a route.
-    defer(rig.dut.ip, f"address replace {rig.dut.v6}/64 dev DEV nodad")
+    defer(rig.dut.add_addresses)
     defer(card.set_up, True)
     card.set_up(False)
     sweep(lambda: card.set_up(True), lambda: card.set_up(False), card.is_up, held)
@@ -183,6 +190,48 @@ def resize(rig):
     )
     rig.ping(1500)
     closing_frees_all(rig)
+
+
+def more_queues(rig):
+    only_on("igb")
+    card = small_card(rig)
+    name, rtnl = card.name, card.rtnl
+    usual = rtnl.channels(name)
+    defer(rtnl.set_channels, name, usual)
+
+    def held():
+        return rtnl.channels(name), Path("/proc/interrupts").read_text().count(name)
+
+    sweep(
+        lambda: rtnl.set_channels(name, usual + 2),
+        lambda: rtnl.set_channels(name, usual),
+        lambda: rtnl.channels(name) > usual,
+        lambda: (held(), running_rings(rig)),
+        rig.dut.carrier,
+    )
+    rig.ping(1500)
+    closing_frees_all(rig)
+
+
+def msi_stands_in_for_msix(rig):
+    """Nothing but a want of memory makes the kernel refuse the one and grant the other."""
+    only_on("igb")
+    only_rust("logs backtraces")
+    injector = injection.Nth()
+    injector.choose("objects")
+    unbind_but_keep_enabled(rig)
+    with open(PCI / "drivers" / DRIVER / "bind", "wb", 0) as file:
+        for nth in itertools.count(1):
+            rig.dut.unbind()
+            _, reached = injector.attempt(nth, lambda: file.write(rig.dut.pci.name.encode()))
+            modes = [path.read_text() for path in rig.dut.pci.glob("msi_irqs/*")]
+            if modes == ["msi\n"] or reached < nth:
+                break
+    ksft_eq(modes, ["msi\n"])
+    rig.dut.configure()
+    rig.ping()
+    with Traffic(rig):
+        ksft_eq(rig.dut.refusal("ethtool -L DEV combined 2"), "Invalid argument")
 
 
 def resize_without_slots(rig):
@@ -224,18 +273,12 @@ def mtu_without_xarray_nodes(rig):
 
 
 def xdp_attach(rig):
-    def undo():
-        """Detaching keeps the rings, and the next program would need no memory."""
-        card.set_xdp(-1)
-        card.set_up(False)
-        card.set_up(True)
-
     card = small_card(rig)
     with open(syscalls.load_xdp(), "rb", 0) as program:
         defer(card.set_xdp, -1)
         sweep(
             lambda: card.set_xdp(program.fileno()),
-            undo,
+            lambda: card.set_xdp(-1),
             lambda: card.xdp_id() != 0,
             lambda: running_rings(rig),
             rig.dut.carrier,
@@ -344,6 +387,8 @@ main(
         probe,
         open_card,
         resize,
+        more_queues,
+        msi_stands_in_for_msix,
         resize_without_slots,
         mtu,
         mtu_without_xarray_nodes,

@@ -8,7 +8,7 @@ import struct
 from pathlib import Path
 
 from ksft import KsftSkipEx, defer, ksft_eq
-from rig import IMC, IMS, ITR, PATIENCE, main, only_rust, override, wait_for, write
+from rig import IMC, IMS, ITR, PATIENCE, main, only_on, only_rust, override, wait_for, write
 from traffic import Traffic, frame, receive, tap
 
 TX_DONE, RX_DONE = 1 << 0, 1 << 7
@@ -60,6 +60,7 @@ def deferred_and_threaded(rig):
 
 
 def light_load_gets_the_shortest_gap(rig):
+    only_on("e1000")
     only_rust("has its own moderation")
     with Traffic(rig) as traffic:
         traffic.flows()
@@ -73,6 +74,7 @@ def light_load_gets_the_shortest_gap(rig):
 
 def a_dialogue_needs_no_transmit_interrupt(rig):
     """When it ends, a timer frees what is sent, and the interrupt comes back."""
+    only_on("e1000")
     only_rust("always has that interrupt")
     rig.reset()
     inflight = "queues/tx-0/byte_queue_limits/inflight"
@@ -95,6 +97,7 @@ def a_dialogue_needs_no_transmit_interrupt(rig):
 
 def a_timer_polls_for_an_unanswered_packet(rig):
     """The driver's watchdog would free it too, seconds later, so see who asks for the poll."""
+    only_on("e1000")
     only_rust("always has that interrupt")
     tracer = Path("/sys/kernel/tracing/instances/tx_timer")
     if not tracer.parent.is_dir():

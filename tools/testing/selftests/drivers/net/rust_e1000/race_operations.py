@@ -17,7 +17,7 @@ from pathlib import Path
 
 import rtnl
 from ksft import KSFT_DIR, cmd
-from rig import PCI, wait_for, write
+from rig import DRIVER, MAX_MTU, PCI, wait_for, write
 from rtnl import IFF_LOWER_UP, IFF_UP, IFLA_MTU, IFLA_NET_NS_FD, u32
 
 CARD, TUNNEL = "eth0", "t0"
@@ -28,7 +28,7 @@ PCI_CAPABILITY_LIST, PCI_CAP_ID_EXP, PCI_EXP_SLTCTL = 0x34, 0x10, 0x18
 # The power and power indicator bits of the Slot Control register.
 SLOT_ON, SLOT_EMPTY = 0x100, 0x700
 
-MTUS = {CARD: [1280, 1400, 1500, 1501, 3000, 9000, 16110], TUNNEL: [1280, 1400, 1472, 9000]}
+MTUS = {CARD: [1280, 1400, 1500, 1501, 3000, 9000, MAX_MTU], TUNNEL: [1280, 1400, 1472, 9000]}
 RING_SIZES = [48, 64, 80, 128, 256]
 HARMLESS_SETTINGS = {
     "ttl": [0, 1, 255],
@@ -62,6 +62,7 @@ LOSSES = {
     (CARD, "down"): GONE | NO_EFFECT,
     (CARD, "mtu"): GONE | DEAD | XDP_AND_MTU,
     (CARD, "rings"): GONE | DEAD,
+    (CARD, "channels"): GONE | DEAD,
     (CARD, "features"): GONE | NO_EFFECT,
     (CARD, "link_flap"): NO_EFFECT,
     (CARD, "xdp_attach"): GONE | DEAD | XDP_AND_MTU,
@@ -146,7 +147,7 @@ class Racer:
         self.rig = rig
         self.mending = {dev: multiprocessing.Lock() for dev in (CARD, TUNNEL)}
         self.xdp_program = load_xdp_program()
-        modules = ["rust_e1000", "rust_udptun"]
+        modules = [DRIVER, "rust_udptun"]
         paths = cmd(["modinfo", "-n", *modules]).stdout.split()
         self.images = {n: Path(p).read_bytes() for n, p in zip(modules, paths, strict=True)}
         # The settings with which the tunnel reaches the peer.
@@ -174,8 +175,8 @@ class Racer:
     def mend_card(self):
         dut, peer = self.rig.dut, self.rig.peer
         if not (dut.pci / "driver").exists():
-            self.insmod("rust_e1000")
-            write(PCI / "drivers/rust_e1000/bind", dut.pci.name)
+            self.insmod(DRIVER)
+            write(PCI / f"drivers/{DRIVER}/bind", dut.pci.name)
         self.rtnl.set(CARD, up=True)
         index = self.rtnl.get(CARD).index
         # QEMU's card hears nothing for a second after it is opened, so ARP would stop the sending.
@@ -256,11 +257,15 @@ class Racer:
                 doomed.rtnl.add("orphan%d", settings, self.as_target, up=True)
 
     def rmmod(self, rng, dev):
-        check(libc.delete_module(b"rust_e1000" if dev == CARD else b"rust_udptun", os.O_NONBLOCK))
+        module = DRIVER if dev == CARD else "rust_udptun"
+        check(libc.delete_module(module.encode(), os.O_NONBLOCK))
 
     def rings(self, rng, dev):
         rx = other_than(rng, self.rtnl.rings(dev)[0], RING_SIZES)
         self.rtnl.set_rings(dev, rx, rng.choice(RING_SIZES))
+
+    def channels(self, rng, dev):
+        self.rtnl.set_channels(dev, other_than(rng, self.rtnl.channels(dev), range(1, 9)))
 
     def xdp_attach(self, rng, dev):
         if self.has_xdp():
@@ -286,7 +291,7 @@ class Racer:
         self.rig.cable(True)
 
     def unbind(self, rng, dev):
-        write(PCI / "drivers/rust_e1000/unbind", self.rig.dut.pci.name)
+        write(PCI / f"drivers/{DRIVER}/unbind", self.rig.dut.pci.name)
 
     def hot_unplug(self, rng, dev):
         """Half of the time, the card is gone before the kernel is told."""
@@ -322,7 +327,7 @@ class Racer:
                     ends = {name: rtnl.address(address) for name, address in ends.items()}
                     self.rtnl.set(dev, rtnl.udptun(rtnl.settings(**ends)))
         settings = {name: rng.choice(values) for name, values in HARMLESS_SETTINGS.items()}
-        ports = rng.choice([(0, 0), (5000, 6000)])
+        ports = (0, 0) if settings["roaming"] else rng.choice([(0, 0), (5000, 6000)])
         settings |= dict(zip(("srcport_min", "srcport_max"), ports, strict=True))
         if settings["roaming"]:
             settings["roam_from"] = rtnl.ANY

@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# guests: rust_e1000
+# slow guests: igb
 """Several processes change, move and remove the card and a tunnel over it, under traffic.
 
-With STRESS=1 there are 10,000 operations, and otherwise a few of each kind. SEED decides what
-each process does, but not how the processes interleave.
+With STRESS=1 there are 10,000 operations or more, and otherwise a few of each kind. SEED decides
+what each process does, but not how the processes interleave.
 
 QEMU's card hears nothing for a second after each restart, so an endless race would see no received
 traffic. It is run in rounds instead, each of which begins when traffic flows again.
@@ -24,7 +26,7 @@ from pathlib import Path
 from ksft import KsftFailEx, cmd, defer, ksft_eq, ksft_pr
 from race_operations import CARD, INNER, LOSSES, PORT, TUNNEL, Racer, tolerating
 from race_traffic import Flows
-from rig import PCI, main, only_rust, override, wait_for, write
+from rig import IS_IGB, PCI, main, only_rust, override, wait_for, write
 from rtnl import IFLA_MTU, u32
 
 STRESS = os.environ.get("STRESS") == "1"
@@ -55,7 +57,7 @@ COUNTS = {
     (TUNNEL, "delete_namespace"): 30,
     (TUNNEL, "dellink"): 45,
     (TUNNEL, "rmmod"): 25,
-}
+} | ({(CARD, "channels"): 1200} if IS_IGB else {})
 NEED_THE_MONITOR = "link_flap", "hot_unplug"
 
 
@@ -195,7 +197,7 @@ def race(rig):
     flows = Flows(rig, {"the card": (rig.dut.v4, rig.peer.v4), "the tunnel": INNER})
     defer(flows.close)
     damaged = rig.dut.damaged(), rig.peer.damaged()
-    held = holdings()
+    held, queues = holdings(), racer.rtnl.channels(CARD)
     spawn(flows.pump, SEED)
 
     rng, done, lost = random.Random(SEED), Counter(), Counter()
@@ -216,6 +218,7 @@ def race(rig):
     await_traffic(racer, flows, flows.datagrams)
     for dev, mtu in (CARD, 1500), (TUNNEL, 1472):
         racer.rtnl.set(dev, u32(IFLA_MTU, mtu))
+    racer.rtnl.set_channels(CARD, queues)
     await_traffic(racer, flows, flows.all)
     rig.ping(1500)
 
@@ -240,4 +243,4 @@ def races(rig):
     race(rig)
 
 
-main([races])
+main([races], real=False)

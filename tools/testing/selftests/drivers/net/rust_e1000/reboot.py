@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# guests: reboot
+# slow guests: reboot
 """Reboot, and then kexec, under traffic.
 
 The guest must start this program again after each. It reports in the third boot, and keeps its

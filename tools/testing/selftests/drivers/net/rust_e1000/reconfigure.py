@@ -1,5 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# guests: rust_e1000
+# slow guests: igb
 """Changes to a running card: MTU, rings, link and PHY, and with netconsole."""
 
 import contextlib
@@ -7,7 +9,17 @@ import socket
 from pathlib import Path
 
 from ksft import cmd, defer, ksft_eq, ksft_variants
-from rig import SIOCGMIIREG, SIOCSMIIREG, main, repeating, wait_for, write
+from rig import (
+    IS_IGB,
+    MAX_MTU,
+    SIOCGMIIREG,
+    SIOCSMIIREG,
+    main,
+    only_emulated,
+    repeating,
+    wait_for,
+    write,
+)
 from traffic import Traffic
 
 MII_BMCR, MII_BMSR, MII_PHYSID1, MII_ADVERTISE = 0, 1, 2, 4
@@ -59,7 +71,7 @@ def mtu_under_traffic(rig, company):
     if company != "alone":
         sink = start_netconsole(rig)
     with Traffic(rig) as traffic, contextlib.nullcontext() if company == "alone" else chatter():
-        for mtu in (9000, 1501, 16110, 1280, 1500):
+        for mtu in (9000, 1501, MAX_MTU, 1280, 1500):
             rig.set_mtu(mtu)
             rig.ping(mtu)
             traffic.flows()
@@ -87,6 +99,7 @@ def renegotiation_with_a_small_ring(rig):
 
 
 def cable_moves_while_down(rig):
+    only_emulated("pulls the cable")
     defer(rig.ping)
     defer(rig.cable, True)
     for plugged in (False, True):
@@ -97,10 +110,12 @@ def cable_moves_while_down(rig):
 
 
 def mii_ioctls(rig):
+    only_emulated("pulls the cable")
+
     def read(register):
         return rig.dut.mii(SIOCGMIIREG, register)[1]
 
-    ksft_eq(read(MII_PHYSID1), 0x0141)
+    ksft_eq(read(MII_PHYSID1), 0x02A8 if IS_IGB else 0x0141)
 
     advertised = read(MII_ADVERTISE)
     rig.dut.mii(SIOCSMIIREG, MII_ADVERTISE, advertised ^ 1 << 5)

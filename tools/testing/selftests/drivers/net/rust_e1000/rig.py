@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Two QEMU e1000 cards on one cable: the one under test, and a peer with the C driver.
+"""Two cards on one cable: an e1000 or igb under test, and a peer in another namespace.
 
-The tests pull cables and cards through QEMU's monitor, which they expect at /dev/qmp, with the
-cards nic0 and nic1 in the slots slot0 and slot1. DRIVER=e1000 puts the C driver under test.
+By default both are QEMU's, and the peer has the C driver. The tests pull cables and cards through
+QEMU's monitor, which they expect at /dev/qmp, with the cards nic0 and nic1 in the slots slot0 and
+slot1. With NETIF they are real: see RealRig. DRIVER=e1000 or DRIVER=igb puts the C driver under
+test.
 """
 
 import contextlib
@@ -11,6 +13,7 @@ import fcntl
 import json
 import mmap
 import os
+import shutil
 import socket
 import struct
 import subprocess
@@ -21,14 +24,42 @@ from pathlib import Path
 
 from ksft import KsftFailEx, KsftSkipEx, cmd, defer, ksft_exit, ksft_run
 
-DRIVER = os.environ.get("DRIVER", "rust_e1000")
 STRESS = os.environ.get("STRESS") == "1"
-MODELS = {"0x100e": "e1000", "0x100c": "e1000-82544gc", "0x100f": "e1000-82545em"}
+MODELS = {"0x100e": "e1000", "0x100c": "e1000-82544gc", "0x100f": "e1000-82545em", "0x10c9": "igb"}
 PCI = Path("/sys/bus/pci")
+NETIF = os.environ.get("NETIF")
+
+
+def model_of(pci):
+    """Return QEMU's name for a card, if it has such a one."""
+    vendor, device = ((pci / name).read_text().strip() for name in ("vendor", "device"))
+    return MODELS.get(device) if vendor == "0x8086" else None
+
+
+def skip_program(reason):
+    print(f"1..0 # SKIP {reason}")
+    sys.exit(4)
+
+
+def real_card():
+    """Return the PCI function behind NETIF, and the name of its driver."""
+    device = Path("/sys/class/net", NETIF, "device")
+    driver = (device / "driver").resolve().name
+    if driver.removeprefix("rust_") not in ("e1000", "igb"):
+        skip_program(f"{NETIF} is no interface of e1000, igb, rust_e1000 or rust_igb")
+    return PCI / "devices" / device.resolve().name, driver
+
+
+CARDS = list(filter(model_of, sorted(PCI.glob("devices/*"))))
+IS_IGB = real_card()[1].endswith("igb") if NETIF else "igb" in map(model_of, CARDS)
+C_DRIVER, MAX_MTU = ("igb", 9216) if IS_IGB else ("e1000", 16110)
+DRIVER = os.environ.get("DRIVER", f"rust_{C_DRIVER}")
 # Seconds. Long enough for an emulated debug kernel on a busy host; only a failure takes it all.
 PATIENCE = 60
 
-RCTL, TCTL, ITR, IMS, IMC = 0x100, 0x400, 0xC4, 0xD0, 0xD8
+RCTL, TCTL, ITR, TDT = 0x100, 0x400, 0xC4, 0x3818
+# These raise, unmask and mask interrupts. With MSI-X, the igb has a bit for each vector.
+ICS, IMS, IMC = (0x1520, 0x1524, 0x1528) if IS_IGB else (0xC8, 0xD0, 0xD8)
 ENABLE = 1 << 1
 SIOCGMIIPHY, SIOCGMIIREG, SIOCSMIIREG = 0x8947, 0x8948, 0x8949
 IP_MTU_DISCOVER, IP_PMTUDISC_PROBE = 10, 3
@@ -39,6 +70,12 @@ SYSCTLS = {
     "ipv6/conf/default/accept_dad": 0,
     "ipv6/conf/default/keep_addr_on_down": 1,
     "ipv6/conf/default/router_solicitations": 0,
+}
+# TSO needs the one after it, so they are switched on again from the last to the first.
+PEER_OFFLOADS = {
+    "tso": "tcp-segmentation-offload",
+    "tx": "tx-checksumming",
+    "rx": "rx-checksumming",
 }
 
 
@@ -82,14 +119,38 @@ def override(path, value):
     write(path, value)
 
 
+def suspend():
+    """Suspend every device and resume it."""
+    override("/sys/module/suspend/parameters/pm_test_delay", 0)
+    write("/sys/power/pm_test", "devices")
+    defer(write, "/sys/power/pm_test", "none")
+    write("/sys/power/state", "freeze")
+
+
 def bounce_slots(which):
     """Count swiotlb's slots: "used", or "nslabs" for all."""
     return int(Path(f"/sys/kernel/debug/swiotlb/io_tlb_{which}").read_text())
 
 
 def only_rust(reason):
-    if DRIVER != "rust_e1000":
+    if DRIVER == C_DRIVER:
         raise KsftSkipEx(f"the C driver {reason}")
+
+
+def only_on(family):
+    if family != C_DRIVER:
+        raise KsftSkipEx(f"needs an {family}")
+
+
+def only_emulated(reason):
+    if NETIF:
+        raise KsftSkipEx(f"needs QEMU, as it {reason}")
+
+
+def use_queue(number=0):
+    """Have this thread send on one queue, until the end of the case. It goes by the CPU."""
+    defer(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [number])
 
 
 class Monitor:
@@ -118,15 +179,29 @@ class Monitor:
 class Card:
     """One card, its interface and its network namespace."""
 
-    def __init__(self, pci, number, name, netns=None):
-        self.pci = pci
-        self.slot = pci.resolve().parent.name
-        self.name = name
-        self.netns = netns
-        self.model = MODELS[(pci / "device").read_text().strip()]
-        self.mac = f"00:00:5e:00:53:0{number}"
-        self.v4 = f"198.51.100.{number + 1}"
-        self.v6 = f"2001:db8:1::{number + 1}"
+    def __init__(self, pci, name, netns, mac, v4, v6):
+        """The addresses come with the lengths of their prefixes. A real peer has no `pci`."""
+        self.pci, self.name, self.netns, self.mac = pci, name, netns, mac
+        self.slot = pci and pci.resolve().parent.name
+        self.model = pci and model_of(pci)
+        self.prefixes = v4, v6
+        self.v4, self.v6 = (prefix.partition("/")[0] for prefix in self.prefixes)
+
+    @classmethod
+    def emulated(cls, number, name, netns=None):
+        addresses = f"198.51.100.{number + 1}/24", f"2001:db8:1::{number + 1}/64"
+        return cls(CARDS[number], name, netns, f"00:00:5e:00:53:0{number}", *addresses)
+
+    @classmethod
+    def real(cls, pci, netns, *addresses):
+        """Find the interface that has these two addresses."""
+        ip = f"ip -netns {netns}" if netns else "ip"
+        for link in json.loads(cmd(f"{ip} -json address show").stdout):
+            lengths = {entry["local"]: entry["prefixlen"] for entry in link["addr_info"]}
+            if set(addresses) <= set(lengths):
+                prefixes = (f"{address}/{lengths[address]}" for address in addresses)
+                return cls(pci, link["ifname"], netns, link["address"], *prefixes)
+        raise KsftFailEx(f"no interface has both {' and '.join(addresses)}")
 
     @contextlib.contextmanager
     def inside(self):
@@ -183,16 +258,23 @@ class Card:
             cmd(f"modprobe {driver}", timeout=PATIENCE)
         write(PCI / "drivers_probe", self.pci.name)
 
+    def first_name(self):
+        """Return the name of the interface of a card that was just bound."""
+        if shutil.which("udevadm"):
+            cmd("udevadm settle")
+        (name,) = os.listdir(self.pci / "net")
+        return name
+
     def configure(self):
         """Name, address and raise the interface of a card that was just bound."""
-        (born,) = os.listdir(self.pci / "net")
+        born = self.first_name()
         if self.netns:
             cmd(f"ip link set {born} netns {self.netns} name {self.name}")
-        self.ip(
-            "link set DEV up" if self.netns else f"link set {born} name DEV up",
-            f"address add {self.v4}/24 dev DEV",
-            f"address add {self.v6}/64 dev DEV nodad",
-        )
+        self.add_addresses("link set DEV up" if self.netns else f"link set {born} name DEV up")
+
+    def add_addresses(self, *first):
+        v4, v6 = self.prefixes
+        self.ip(*first, f"address replace {v4} dev DEV", f"address replace {v6} dev DEV nodad")
 
     def sysfs(self, name):
         return Path("/sys/class/net", self.name, name)
@@ -202,6 +284,11 @@ class Card:
 
     def carrier(self):
         return self.read("carrier") == "1"
+
+    def inflight(self):
+        """Count the bytes that the driver has taken and not completed."""
+        paths = self.sysfs("queues").glob("tx-*/byte_queue_limits/inflight")
+        return sum(int(path.read_text()) for path in paths)
 
     def statistics(self):
         lines = self.run("ethtool -S DEV").stdout.splitlines()[1:]
@@ -219,7 +306,7 @@ class Card:
 
     def register(self, offset, value=None):
         """Read or write a register behind the driver's back."""
-        with open(self.pci / "resource0", "r+b") as file, mmap.mmap(file.fileno(), 0x8000) as bar:
+        with open(self.pci / "resource0", "r+b") as file, mmap.mmap(file.fileno(), 0) as bar:
             with memoryview(bar) as view, view.cast("I") as words:
                 if value is None:
                     return words[offset // 4]
@@ -242,53 +329,65 @@ class Rig:
     """The two cards, bound, addressed and up."""
 
     def __init__(self):
-        cards = [
-            path
-            for path in sorted(PCI.glob("devices/*"))
-            if (path / "vendor").read_text() == "0x8086\n"
-            and (path / "device").read_text().strip() in MODELS
-        ]
-        if not os.path.exists("/dev/qmp"):
-            print("1..0 # SKIP needs two QEMU e1000 cards and QEMU's monitor")
-            sys.exit(4)
-        if len(cards) != 2:
-            raise KsftFailEx(f"found {len(cards)} cards, not two")
+        if NETIF or not os.path.exists("/dev/qmp"):
+            skip_program("needs two of QEMU's Intel cards and QEMU's monitor")
+        if len(CARDS) != 2:
+            raise KsftFailEx(f"found {len(CARDS)} cards, not two")
         self.qemu = Monitor()
-        self.dut = Card(cards[0], 0, "eth0")
-        self.peer = Card(cards[1], 1, "far0", "peer")
-        self.cleanup = contextlib.ExitStack()
+        self.dut, self.peer = Card.emulated(0, "eth0"), Card.emulated(1, "far0", "peer")
 
     def __enter__(self):
-        with self.cleanup:
-            cmd("ip netns add peer")
-            self.cleanup.callback(cmd, "ip netns del peer")
-            for card, driver in ((self.dut, DRIVER), (self.peer, "e1000")):
-                write(card.pci / "driver_override", driver)
-                self.cleanup.callback(write, card.pci / "driver_override", "")
-                self.cleanup.callback(card.unbind)
-                with card.inside():
-                    for name, value in SYSCTLS.items():
-                        self.set_sysctl(card, Path("/proc/sys/net", name), value)
-            self.reset_peer()
+        with contextlib.ExitStack() as self.cleanup:
+            self.take_cards()
             self.reset()
             if os.environ.get("DMA") == "swiotlb" and not bounce_slots("used"):
                 raise KsftFailEx("DMA=swiotlb, but the cards' buffers are not bounced")
             self.cleanup = self.cleanup.pop_all()
         return self
 
+    def take_cards(self):
+        """Bring the peer up, and see that both cards are given back."""
+        cmd("ip netns add peer")
+        self.cleanup.callback(cmd, "ip netns del peer")
+        for card, driver in ((self.dut, DRIVER), (self.peer, C_DRIVER)):
+            write(card.pci / "driver_override", driver)
+            self.cleanup.callback(write, card.pci / "driver_override", "")
+            self.cleanup.callback(card.unbind)
+        self.set_sysctls()
+        self.reset_peer()
+
     def __exit__(self, *exception):
         self.cleanup.close()
 
-    def set_sysctl(self, card, path, value):
-        if not card.netns:
-            self.cleanup.callback(write, path, path.read_text().strip())
-        write(path, value)
+    def set_sysctls(self, peer_conf="default"):
+        # The cases stall the card and count every frame. fq_codel drops those that wait long.
+        self.set_sysctl(self.dut, "core/default_qdisc", "pfifo_fast")
+        for name, value in SYSCTLS.items():
+            self.set_sysctl(self.dut, name, value)
+            self.set_sysctl(self.peer, name.replace("default", peer_conf), value)
+
+    def set_sysctl(self, card, name, value):
+        """Change a setting of the card's namespace, for as long as the rig stands."""
+
+        def swap(value):
+            with card.inside():
+                old = Path("/proc/sys/net", name).read_text().strip()
+                write(f"/proc/sys/net/{name}", value)
+            return old
+
+        self.cleanup.callback(swap, swap(value))
 
     def reset_peer(self):
-        """The peer makes and checks checksums in software, so it is a fair judge of ours."""
-        self.peer.bind("e1000")
+        self.peer.bind(C_DRIVER)
         self.peer.configure()
-        self.peer.run("ethtool -K DEV rx off tx off tso off")
+        self.stop_peer_offloads()
+
+    def stop_peer_offloads(self):
+        """The peer makes and checks checksums in software, so it is a fair judge of ours."""
+        self.peer.run(f"ethtool -K DEV {' off '.join(PEER_OFFLOADS)} off")
+
+    def peer_driver(self):
+        return self.peer.run("ethtool -i DEV").stdout.split()[1]
 
     def reset(self, driver=DRIVER):
         """Bind the card under test afresh, with every setting at its default."""
@@ -342,8 +441,44 @@ class Rig:
         return addresses
 
 
-def main(cases):
-    """Run the cases, each of which takes the rig and leaves it as it found it."""
-    with Rig() as rig:
+class RealRig(Rig):
+    """Two cards that the user has set up, as drivers/net/README.rst describes.
+
+    The peer is a card of any kind in a namespace of this machine, and both have an IPv4 and an IPv6
+    address. The card under test is bound afresh, and gets back only its driver, name and addresses.
+    """
+
+    def __init__(self):
+        names = "LOCAL_V4", "LOCAL_V6", "REMOTE_ARGS", "REMOTE_V4", "REMOTE_V6"
+        if os.environ.get("REMOTE_TYPE") != "netns" or not set(names) <= set(os.environ):
+            skip_program(f"with NETIF, needs REMOTE_TYPE=netns and {', '.join(names)}")
+        values = [os.environ[name] for name in names]
+        pci, self.first_driver = real_card()
+        self.dut, self.peer = Card.real(pci, None, *values[:2]), Card.real(None, *values[2:])
+        if self.dut.name != NETIF:
+            raise KsftFailEx(f"LOCAL_V4 and LOCAL_V6 are on {self.dut.name}, not on {NETIF}")
+        if self.peer_driver() == f"rust_{C_DRIVER}":
+            skip_program(f"needs a peer that does without rust_{C_DRIVER}, which is unloaded")
+
+    def take_cards(self):
+        choice = self.dut.pci / "driver_override"
+        self.cleanup.callback(write, choice, choice.read_text().strip().replace("(null)", ""))
+        self.cleanup.callback(self.reset, self.first_driver)
+        self.set_sysctls(self.peer.name)
+        features = self.peer.query("-k")
+        for short, name in PEER_OFFLOADS.items():
+            if features[name]["active"]:
+                self.cleanup.callback(self.peer.run, f"ethtool -K DEV {short} on")
+        self.stop_peer_offloads()
+
+
+def main(cases, family=C_DRIVER, real=True):
+    """Run the cases, each of which takes the rig and leaves it as it found it.
+
+    Without `real`, all of them need QEMU.
+    """
+    if family != C_DRIVER:
+        skip_program(f"needs an {family}")
+    with RealRig() if NETIF and real else Rig() as rig:
         ksft_run(cases, args=(rig,))
     ksft_exit()

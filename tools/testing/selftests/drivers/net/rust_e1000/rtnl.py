@@ -1,1 +1,1 @@
-../rust_udptun/rtnl.py
+../../../net/rust_udptun/rtnl.py

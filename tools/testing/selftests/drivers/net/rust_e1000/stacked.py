@@ -6,7 +6,7 @@
 import re
 
 from ksft import KsftSkipEx, cmd, defer, ksft_eq, ksft_gt, ksft_variants
-from rig import main, wait_for
+from rig import main, only_emulated, wait_for
 from traffic import Traffic
 
 INNER = "203.0.113.1", "203.0.113.2"
@@ -37,7 +37,7 @@ def enslave(rig, kind, *more):
         "link set DEV down",
         "link set DEV master upper",
         "link set DEV up",
-        f"address add {rig.dut.v4}/24 dev upper",
+        f"address add {rig.dut.prefixes[0]} dev upper",
         "link set upper up",
         *more,
     )
@@ -57,6 +57,7 @@ def bridge(rig):
 
 def bond(rig):
     """The bond must notice that the cable is pulled, and take the card back afterwards."""
+    only_emulated("pulls the cable")
     need("bonding")
     spare = "link add spare master upper type dummy"
     defer(rig.dut.run, "ip link del spare", fail=False)

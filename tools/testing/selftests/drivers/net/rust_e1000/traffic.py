@@ -18,7 +18,7 @@ STREAM = NOISE[:PERIOD] * 2
 
 ETH_P_ALL, ETH_P_8021Q, ETH_P_LOCAL = 3, 0x8100, 0x88B5
 SOL_PACKET, PACKET_ADD_MEMBERSHIP, PACKET_AUXDATA, PACKET_IGNORE_OUTGOING = 263, 1, 8, 23
-SO_SNDBUFFORCE, SO_RCVBUFFORCE = 32, 33
+SO_SNDBUFFORCE, SO_RCVBUFFORCE, SO_MEMINFO = 32, 33, 55
 
 serials = itertools.count(random.getrandbits(31))
 
@@ -56,6 +56,15 @@ def receive(sock):
         if data[12:14] == struct.pack("!H", ETH_P_LOCAL):
             status, tci = struct.unpack("I12xH2x", control[0][2])
             return data, tci if status & 1 << 4 else None
+
+
+def memory_charged(rig, sent):
+    """Return what a frame from the peer costs the socket that holds it."""
+    with tap(rig.peer) as far, rig.dut.socket(socket.AF_PACKET, socket.SOCK_RAW) as near:
+        near.bind((rig.dut.name, ETH_P_LOCAL))
+        far.send(sent)
+        ksft_eq(near.recv(2048, socket.MSG_PEEK)[12:], sent[12:])
+        return struct.unpack_from("I", near.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, 36))[0]
 
 
 def connect(rig, addresses=None):

@@ -1,11 +1,15 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# guests: upstream
+# slow guests: upstream.e1000 upstream.igb
 # clock: instructions
 """The kernel's own driver selftests, unchanged, judged case by case. A skip is not a pass.
 
-upstream.txt lists the cases that must pass: those that pass on the C driver, and those that it
-fails only for want of a feature. With DRIVER=e1000 the programs run whole, to check that list.
+upstream-e1000.txt and upstream-igb.txt list the cases that must pass: those that pass on the C
+driver, and those marked +, which it fails only for want of a feature. With the C driver under
+test the programs run whole, to check the list. So a program may be listed with no case.
+
+A case marked "slow" runs only with STRESS=1. Only one marked "timed" is tried again when it fails,
+and the comment above it names the limit of time that a busy host can make it miss.
 """
 
 import functools
@@ -25,16 +29,16 @@ from ksft import (
     ksft_pr,
     ksft_variants,
 )
-from rig import DRIVER, STRESS, main, write
+from rig import C_DRIVER, DRIVER, IS_IGB, STRESS, main, write
 
-# For a case that upstream.txt marks as timed. Any other has one.
+# For a case that is marked as timed. Any other has one.
 ATTEMPTS = 3
 
 
 def read_list():
     """Return {program: {case: whether the C driver passes it}}, and the timed (program, case)."""
     programs, timed = {}, set()
-    for line in Path(__file__).with_suffix(".txt").read_text().splitlines():
+    for line in Path(__file__).with_name(f"upstream-{C_DRIVER}.txt").read_text().splitlines():
         if line.startswith("["):
             program = line.strip("[]")
             programs[program] = {}
@@ -59,6 +63,12 @@ def can_run(case):
     return HAVE_PPPOE or "pppoe" not in case
 
 
+def use_first_cpu(rig):
+    for line in Path("/proc/interrupts").read_text().splitlines():
+        if rig.dut.name in line:
+            write(f"/proc/irq/{int(line.partition(':')[0])}/smp_affinity", 1)
+
+
 def run(rig, program, cases=()):
     """Run those cases, or all. Return {case: (passed, what it printed)} and the last words."""
     env = os.environ | {
@@ -78,7 +88,13 @@ def run(rig, program, cases=()):
         rig.ping()
     if program == "hw/irq.py":
         # From the mask 3 it would go to 5, which takes a third CPU.
-        write(f"/proc/irq/{rig.dut.read('device/irq')}/smp_affinity", 1)
+        use_first_cpu(rig)
+    if program == "hw/toeplitz.py":
+        # It expects the ports in every hash, and one CPU for each interrupt.
+        for flow in "udp4", "udp6":
+            rig.dut.run(f"ethtool -N DEV rx-flow-hash {flow} sdfn")
+        if DRIVER == C_DRIVER:
+            use_first_cpu(rig)
 
     command = [KSFT_DIR / "drivers/net" / program, *(f"-t{case}" for case in cases)]
     results, said = {}, []
@@ -145,9 +161,11 @@ def netdevice_sh(rig):
     """It toggles every feature and reads the registers, and always exits with 0."""
     rig.reset()
     lines = rig.dut.run(str(KSFT_DIR / "net/netdevice.sh")).stdout.splitlines()
-    ksft_eq([line for line in lines if line.startswith("FAIL")], [])
-    for what in ("ethtool list features", "ethtool dump", "ethtool stats"):
+    # The C igb offers to change this feature, and then has it follow another.
+    known = [f"FAIL: {rig.dut.name}: Failed to turn off feature: tx-vlan-offload"]
+    ksft_eq([line for line in lines if line.startswith("FAIL")], known * (DRIVER == "igb"))
+    for what in ("ethtool list features", "ethtool stats", *["ethtool dump"] * (not IS_IGB)):
         ksft_eq(lines.count(f"PASS: {rig.dut.name}: {what}"), 1, what)
 
 
-main([list_is_true if DRIVER == "e1000" else passes, netdevice_sh])
+main([list_is_true if DRIVER == C_DRIVER else passes, netdevice_sh])

@@ -1,5 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# guests: rust_e1000
+# slow guests: igb
 """Native XDP: every verdict, byte for byte, and the life of a program on a changing device."""
 
 import json
@@ -7,19 +9,18 @@ import socket
 from pathlib import Path
 
 from ksft import defer, ksft_eq, ksft_in, ksft_ne, ksft_variants
-from rig import ENABLE, IMC, IMS, TCTL, main, only_rust, wait_for
-from traffic import Traffic, frame, receive, tap
+from rig import ENABLE, IMC, IMS, MAX_MTU, TCTL, TDT, main, only_rust, use_queue, wait_for
+from traffic import Traffic, frame, memory_charged, receive, tap
 
 ABORTED, DROP, PASS, TX, REDIRECT = range(5)
 UNKNOWN = 99
-TDT = 0x3818
 OBJECT = Path(__file__).with_name("obey.bpf.o")
 # A buffer holds 2048 bytes, and the last four of a frame are its check sequence.
 SIZES = (60, 61, 1514, 2043, 2044, 2045, 2047, 2048, 2049, 4092, 4093, 9014)
 
 
 def attach(rig, program, fail=True):
-    only_rust("has no native XDP")
+    only_rust("has no native XDP, or none for fragments")
     return rig.dut.run(f"ip -force link set DEV xdpdrv obj {OBJECT} program {program}", fail)
 
 
@@ -119,7 +120,7 @@ def fragments(rig):
     check_verdicts(rig, [60])
 
     rig.dut.run("ip link set DEV xdpdrv off")
-    ksft_eq(max_mtu(rig), 16110)
+    ksft_eq(max_mtu(rig), MAX_MTU)
 
 
 def shares_a_small_ring_with_the_stack(rig):
@@ -192,15 +193,27 @@ def flood_leaves_room_for_the_stack(rig, ring):
         burst(rig, near, far, [redirected] * 50)
         ksft_eq(count(rig, "tx_dropped") - before, 50, "redirected frames that were dropped")
 
+        use_queue()
         tail = rig.dut.register(TDT)
         near.send(frame(rig.peer.mac))
         ksft_ne(rig.dut.register(TDT), tail, "the stack's packet is in the ring")
 
 
+@ksft_variants([1500, 9000])
+def buffers_shrink_when_the_program_goes(rig, mtu):
+    """Each has a page to itself while a program runs, and a socket is charged for all of it."""
+    start(rig, "fragments", mtu)
+    sent, _ = order(PASS, 1400)
+    large = memory_charged(rig, sent)
+    rig.dut.run("ip link set DEV xdpdrv off")
+    wait_for("a smaller buffer", lambda: memory_charged(rig, sent) < large, 0)
+    rig.ping(mtu)
+
+
 def jumbo_frames_fit_the_smallest_ring(rig):
     rig.dut.run("ethtool -G DEV tx 48")
-    start(rig, "fragments", 16110)
-    check_verdicts(rig, [16124])
+    start(rig, "fragments", MAX_MTU)
+    check_verdicts(rig, [MAX_MTU + 14])
 
 
 main(
@@ -210,6 +223,7 @@ main(
         shares_a_small_ring_with_the_stack,
         full_ring_is_emptied,
         flood_leaves_room_for_the_stack,
+        buffers_shrink_when_the_program_goes,
         jumbo_frames_fit_the_smallest_ring,
     ]
 )

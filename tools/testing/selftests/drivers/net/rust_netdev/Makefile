@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
 
-TEST_PROGS := \
-	sink.sh \
-	tag.py \
-# end of TEST_PROGS
+TEST_PROGS := sink.sh
 
 include ../../../lib.mk

@@ -1,1 +1,1 @@
-../rust_udptun/rig.py
+../../../net/rust_udptun/rig.py

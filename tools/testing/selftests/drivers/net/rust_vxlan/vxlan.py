@@ -11,9 +11,8 @@ import rtnl
 import wire
 from ksft import ksft_eq, ksft_gt, ksft_in, ksft_not_in, ksft_raises, ksft_true, ksft_variants
 from rig import INNER_A, INNER_B, OUTER, OUTER_A, OUTER_B, wait_for
-from rtnl import attr
+from rtnl import IFLA_ADDRESS, attr
 
-IFLA_ADDRESS = 1
 IFLA_VXLAN_ID, IFLA_VXLAN_GROUP, IFLA_VXLAN_PORT, IFLA_VXLAN_GROUP6 = 1, 2, 15, 16
 VNI, IANA_PORT, VNI_IS_VALID = 0xABCDEF, 4789, 0x08
 MAC_A, MAC_B = bytes.fromhex("00005e005301"), bytes.fromhex("00005e005302")
@@ -30,7 +29,7 @@ def remote(address):
 
 
 def port(number):
-    return attr(IFLA_VXLAN_PORT, number.to_bytes(2))
+    return attr(IFLA_VXLAN_PORT, number.to_bytes(2, "big"))
 
 
 def add(ns, *attrs):
@@ -61,7 +60,7 @@ def one_sided(outer):
 
 
 def datagram(packet, number=VNI, flags=VNI_IS_VALID):
-    ethernet = MAC_A + MAC_B + wire.ETHERTYPE[packet[0] >> 4].to_bytes(2)
+    ethernet = MAC_A + MAC_B + wire.ETHERTYPE[packet[0] >> 4].to_bytes(2, "big")
     return struct.pack("!B3xI", flags, number << 8) + ethernet + packet
 
 

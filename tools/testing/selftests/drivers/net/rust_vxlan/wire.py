@@ -1,1 +1,1 @@
-../rust_udptun/wire.py
+../../../net/rust_udptun/wire.py
