@@ -13,6 +13,7 @@ use crate::{
 use core::cell::Cell;
 
 /// How many polls DIM wants between two samples.
+// CAST: C compares it with a count of 16 bits.
 const WINDOW: u16 = bindings::DIM_NEVENTS as u16;
 
 /// A `struct dim`, and the running totals that it samples. Only one poll at a time may use it.

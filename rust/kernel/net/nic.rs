@@ -22,7 +22,7 @@
 //! | [`NetDeviceOps::PollState`] | queue        | `&mut` in `receive`  | NAPI                    |
 //!
 //! So the data path takes no lock of its own, and neither two queues nor transmit and receive share
-//! one. Only a frame that an XDP program sends takes a transmit queue's lock from a poll.
+//! one. A poll takes a transmit queue's lock only to send for an XDP program or an AF_XDP socket.
 //!
 //! A buffer that is in a ring cannot be reached from the driver, and the driver cannot free a ring.
 //! The device is a bus master only from the last [`NetDeviceOps::start_queue`] until its rings are

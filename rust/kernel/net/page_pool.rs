@@ -36,6 +36,7 @@ use core::{
 
 type Direction = bindings::dma_data_direction;
 
+// CAST: A page, and so anything in it, is far smaller than 4 GiB.
 const PAGE: u32 = PAGE_SIZE as u32;
 const CACHE_LINE: u32 = bindings::SMP_CACHE_BYTES;
 
@@ -54,8 +55,7 @@ fn geometry(capacity: u32, for_xdp: bool) -> (u32, u32) {
     let size = |headroom: u32| (headroom + capacity).next_multiple_of(CACHE_LINE) + TAILROOM;
     let headroom = bindings::NET_IP_ALIGN + SKB_HEADROOM;
     if for_xdp {
-        // XDP takes every buffer to be of one size and aligned to it, so none of a page may be left
-        // over for the last buffer to take.
+        // XDP takes every buffer to be of one size, and aligned to it.
         (XDP_HEADROOM, size(XDP_HEADROOM).next_power_of_two())
     } else if size(headroom) > PAGE / 2 && capacity <= PAGE / 2 {
         // The two rooms would double the memory that each buffer costs a socket.
@@ -301,7 +301,7 @@ impl<'a> PagePool<'a> {
         self.headroom
     }
 
-    /// Returns the size of a whole buffer. Unless the pool is for XDP, some are larger.
+    /// Returns the size of a whole new buffer. One from before [`PagePool::leave_xdp`] may differ.
     #[inline]
     pub(crate) fn buffer_size(&self) -> u32 {
         self.size

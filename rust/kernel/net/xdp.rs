@@ -192,9 +192,10 @@ impl Drop for QueueInfo {
 ///
 /// # Invariants
 ///
-/// `program`, and the [`QueueInfo`] that `queue` is in, are valid during `'a`. So is
-/// `chunks_target`, which is there if the frames are chunks. The holder is the
-/// poll, with a budget, of the NAPI instance that the queue's pool is linked to.
+/// - `program`, and the [`QueueInfo`] that `queue` is in, are valid during `'a`. So is
+///   `chunks_target`, which is there if the frames are chunks.
+/// - The holder is the poll, with a budget, of the NAPI instance that the queue's pool is linked
+///   to.
 #[derive(Clone, Copy)]
 pub(crate) struct Hook<'a> {
     program: NonNull<bindings::bpf_prog>,

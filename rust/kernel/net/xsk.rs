@@ -36,15 +36,16 @@ use core::{
 ///
 /// # Invariants
 ///
-/// The core has given us `pool`, which we have mapped, and whose chunks name `_info`. Its
-/// zeros are `_zeros`. This is dropped under the RTNL, while the device is bound, and before the
-/// core has the pool back.
+/// - The core has given us `pool`, which we have mapped, and whose chunks name `_info`.
+/// - `pool.zeros` is the bus address of `_zeros`.
+/// - This is dropped under the RTNL, while the device is bound, and before the core has the pool
+///   back.
 #[doc(alias = "xsk_buff_pool")]
 pub(crate) struct Binding {
     pool: Pool,
     pub(crate) queue: u16,
     _info: QueueInfo,
-    /// What follows a short frame in its chunk is not ours to clear.
+    /// The padding for short frames. What follows one in its chunk is not ours to clear.
     _zeros: Coherent<[u8]>,
 }
 

@@ -2,9 +2,12 @@
 
 //! Starting, stopping and reconfiguring a device.
 //!
-//! Everything here runs under the control mutex, which nests inside the RTNL. The service work
-//! takes only the mutex, and nobody waits for it while holding either lock, so a reset cannot
-//! deadlock with a close. Work that runs late finds the device closed, and does nothing.
+//! A [`Control`] holds the control mutex, which nests inside the RTNL. The service work takes only
+//! the mutex, and nobody waits for the work while holding either lock, so a reset cannot deadlock
+//! with a close. Work that runs late finds the device closed, and does nothing.
+//!
+//! A queue's rings have one owner at a time. Starting moves them from `idle` to `live` in its
+//! [`Resources`], and then into the queue. Stopping moves them back the same way.
 
 use super::{
     counters::Counters,

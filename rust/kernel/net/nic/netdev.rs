@@ -128,7 +128,9 @@ pub trait NetDeviceOps: RingOps {
     #[doc(alias = "ndo_stop")]
     fn stop(&self, settings: &mut Self::Settings);
 
-    /// Called when the user has brought the interface down, after [`NetDeviceOps::stop`].
+    /// Called when the stopped device has given up its rings and interrupts: the user has brought
+    /// the interface down, it has failed to start on opening, or a self-test has ended while it is
+    /// down.
     fn close(&self, _settings: &mut Self::Settings) {}
 
     /// Prepares the stopped device for a system sleep or a shutdown. Returns whether it is armed
@@ -305,7 +307,8 @@ pub(super) struct Resources<T: NetDeviceOps> {
 ///
 /// # Invariants
 ///
-/// - The first `count` queues, and at least one, are in use. Either all are started or none is.
+/// - The first `count` queues, and at least one, are in use. Either all are started or none is,
+///   except within a method of [`Control`] that starts or stops them.
 /// - While the device is open, each of them has its entry in `resources`. While it is closed, there
 ///   is neither that nor a `link_irq`, except during [`Control::offline`].
 /// - Each of `bindings` is for another of those queues, and its chunks have room for the buffers of

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The life of a device, from allocation to freeing.
+//!
+//! The bus owns a [`Registration`], which owns the `net_device`. The [`Private`] data inside that
+//! owns the queues, the state and the driver's own type.
 
 use super::{
     bus::Bus,

@@ -4,6 +4,9 @@
 //!
 //! All of that needs the RTNL or `pernet_ops_rwsem`, and nothing can tell whether the caller
 //! already holds those. So work items take them, and a caller waits for one only so long.
+//!
+//! The port and each work item own a [`Claim`] together, through an `Arc`. The notifier and the
+//! receive handler only borrow it, so a work item keeps its reference until both are removed.
 
 use super::{
     backlog::Backlog,

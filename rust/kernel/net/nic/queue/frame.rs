@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A received frame, and its way through XDP to a packet.
+//!
+//! An [`RxFrame`] owns its buffers and borrows the ring. It passes them on to a packet or to the
+//! target of an XDP program, and any that are left go back to the ring or its pool.
 
 use super::rings::Transmitter;
 use crate::{

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A pair of rings, while the device has them and while it does not.
+//!
+//! [`IdleRings`] belong whole to the holder of the control mutex. [`LiveRings`] are split: the poll
+//! owns the [`Poller`] and frees sent packets, and the holder of the transmit queue's lock owns the
+//! [`Producer`].
 
 use super::socket::Sender;
 use crate::{

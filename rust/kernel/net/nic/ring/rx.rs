@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The receive ring.
+//!
+//! The ring owns its descriptors, its page pool and the buffers in its slots, and lends those to
+//! the device. A finished frame's slots pass to a [`Chain`], from which each buffer either leaves
+//! or goes back to the head. There is no lock: the ring belongs to the queue's poll or, while that
+//! is disabled, to the holder of the control mutex.
 
 use super::{
     ops::{
@@ -119,6 +124,8 @@ pub(crate) enum Next<D> {
     Other,
 }
 
+/// A receive ring. The device has been told of the buffers up to `announced`.
+///
 /// # Invariants
 ///
 /// `tail`, `announced` and `head` are below the length, and follow each other in that order. The

@@ -40,8 +40,8 @@ pub struct Layout {
     pub rx_len: u32,
     /// The most bytes that the device writes to one receive buffer. A longer frame takes several.
     pub rx_buffer_len: u32,
-    /// The most descriptors that one packet needs. The queue stops while fewer are free. XDP frames
-    /// may hold three quarters of the others.
+    /// The most descriptors that one packet needs. The queue stops while fewer are free. Frames of
+    /// XDP and AF_XDP may together hold three quarters of the others.
     pub tx_per_packet: u32,
 }
 

@@ -172,6 +172,8 @@ struct Slot {
     mapping: ToDevice,
 }
 
+/// A transmit ring. It owns each packet, and its mappings, until the device has sent it.
+///
 /// # Invariants
 ///
 /// - `tail` and `head` are below the length. Only the consumer writes `tail`, and only the producer
@@ -304,6 +306,7 @@ impl<'a, D: Descriptor> TxRing<'a, D> {
     }
 
     /// Frees the packets that the device has sent, and wakes the queue if that makes enough room.
+    /// With a `budget` of 0, it stops at the first that is no skb.
     ///
     /// # Safety
     ///
