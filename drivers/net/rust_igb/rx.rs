@@ -30,7 +30,8 @@ impl Flow {
     /// Returns the hash, if there is one, and whether it covers the ports.
     #[inline]
     fn hash(self) -> Option<(u32, bool)> {
-        // The others are TCP and UDP, over IPv4 and over IPv6 with and without extension headers.
+        // 2, 4 and 5 are the addresses alone: of IPv4, and of IPv6 with and without extension
+        // headers. The others add the ports of TCP or UDP.
         let covers_ports = match self.rss_type().get() {
             0 => return None,
             2 | 4 | 5 => false,

@@ -86,9 +86,9 @@ counters! {
     MPRC @ 0x7c,
     /// Good frames sent.
     GPTC @ 0x80,
-    /// Bytes of good frames, FCS included.
+    /// Bytes of good frames received, FCS included.
     GORCL @ 0x88,
-    /// Bytes of good frames, FCS included.
+    /// Bytes of good frames sent, FCS included.
     GOTCL @ 0x90,
     /// Frames that had to wait in the packet buffer for a descriptor.
     RNBC @ 0xa0,
@@ -132,6 +132,7 @@ impl Totals {
     /// Returns a total as of the last update.
     #[inline]
     pub(crate) fn get(&self, counter: Counter) -> u64 {
+        // CAST: A counter's value is its index.
         self.0[counter as usize].load(Relaxed)
     }
 
@@ -154,6 +155,7 @@ impl Totals {
         };
 
         for &counter in Counter::ALL {
+            // CAST: A counter's value is its index.
             let index = counter as usize;
             let count = match counter {
                 _ if !exists(counter) => 0,

@@ -2,8 +2,9 @@
 
 //! What Intel's gigabit controllers have in common, from the 8254x to the 82576.
 //!
-//! A module cannot depend on the crate of another, so `rust_e1000` and `rust_igb` each compile this
-//! as their module `intel`. It knows neither: they implement [`Port`] and [`Nic`].
+//! In the kernel tree a module cannot depend on the crate of another, so `rust_e1000` and
+//! `rust_igb` each compile this as their module `intel`. It knows neither: they implement [`Port`]
+//! and [`Nic`], and own all of the state.
 
 pub(crate) mod counters;
 pub(crate) mod eeprom;

@@ -175,7 +175,7 @@ register! {
     /// The multicast hash table.
     pub(crate) MTA(u32)[128] @ 0x5200 {}
 
-    /// The first four bytes of each exact address. A sixteenth belongs to management firmware.
+    /// The first four bytes of each exact address. The drivers put none in any further entry.
     pub(crate) RAL(u32)[15, stride = 8] @ 0x5400 {}
 
     /// The last two bytes of each exact address.

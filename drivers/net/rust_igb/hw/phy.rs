@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The built-in PHY, which the driver shares with management firmware, and setting the link up.
+//!
+//! The PHY belongs to whoever has set its bit in [`SW_FW_SYNC`]. The driver takes it for one access
+//! or one reset at a time.
 
 use kernel::{
     io::Io,
