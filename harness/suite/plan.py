@@ -14,7 +14,7 @@ from guest import DMA_MODES, NICS, memory_size
 from overlay import CHECKOUT
 
 SELFTESTS = CHECKOUT / "tools/testing/selftests"
-# For the tests of our fixes to the kernel, which say nothing of this harness.
+# Folders that use another's guest. The tests of our fixes to the kernel are in net/, and name none.
 SHARED_GUESTS = {"net": "rust_udptun"}
 
 
