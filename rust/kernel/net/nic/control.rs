@@ -306,10 +306,10 @@ impl<T: NetDeviceOps> Control<'_, T> {
         self.stop_queues(slice::from_ref(queue));
         private.nic.stop_queue(self.settings(), index)?;
         let resources = self.state.resources.get_mut(index).ok_or(EBUSY)?;
-        // SAFETY: No poll has the rings. The driver says that the device is done with them, and is
-        // trusted in that.
+        // SAFETY: No poll has the rings, and we may sleep. The driver says that the device is done
+        // with them, and is trusted in that.
         resources.idle = resources.live.take().map(|rings| unsafe {
-            rings.tx.complete(&private.nic, &queue.counters, 0);
+            rings.tx.complete(&private.nic, &queue.counters, 0, true);
             rings.into_idle(&queue.counters)
         });
         self.program_queue(index)?;

@@ -120,7 +120,7 @@ impl<T: NetDeviceOps> Offline<'_, '_, T> {
         // ours alone; with its device set, no route, and softirqs off for as long as the driver has
         // it, it is in the `Tx` state.
         let refused = unsafe {
-            tx.complete(&private.nic, &self.counters, 0);
+            tx.complete(&private.nic, &self.counters, 0, true);
             (*skb)
                 .__bindgen_anon_1
                 .__bindgen_anon_1

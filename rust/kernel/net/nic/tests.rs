@@ -234,4 +234,9 @@ mod suite {
     fn small_packets_may_outnumber_the_copies() {
         assert!(Random::holds(1, tx::small_packets));
     }
+
+    #[test]
+    fn a_task_frees_frames_that_were_sent() {
+        assert!(Random::holds(1, tx::frames_outside_a_poll));
+    }
 }

@@ -63,8 +63,8 @@ impl<T: RingOps, P> Queue<T, P> {
             return 0;
         };
         let (tx, counters) = (&rings.tx, &self.counters);
-        // SAFETY: We are the poll, and so the only consumer.
-        let sent = unsafe { tx.complete(nic, counters, budget) };
+        // SAFETY: We are the poll, and so the only consumer. With a budget, interrupts are on.
+        let sent = unsafe { tx.complete(nic, counters, budget, budget > 0) };
         // netpoll, with interrupts off, may touch neither the receive ring nor the pool.
         if budget <= 0 {
             return 0;

@@ -420,13 +420,19 @@ impl<T: RingOps> Transmitter<T> {
     /// # Safety
     ///
     /// No other call of this may run at the same time. Unless `budget` is 0, the caller must be a
-    /// NAPI poll with that budget.
+    /// NAPI poll with that budget. If `irqs_on`, interrupts must be on.
     #[inline(never)]
-    pub(crate) unsafe fn complete(&self, nic: &T, counters: &Counters, budget: c_int) -> Sent {
-        // SAFETY: We are the only consumer, and the caller vouches for the budget.
+    pub(crate) unsafe fn complete(
+        &self,
+        nic: &T,
+        counters: &Counters,
+        budget: c_int,
+        irqs_on: bool,
+    ) -> Sent {
+        // SAFETY: We are the only consumer, and the caller vouches for the context.
         unsafe {
             self.ring
-                .complete(|last| nic.tx_is_done(last), budget, counters)
+                .complete(|last| nic.tx_is_done(last), budget, irqs_on, counters)
         }
     }
 }

@@ -306,16 +306,18 @@ impl<'a, D: Descriptor> TxRing<'a, D> {
     }
 
     /// Frees the packets that the device has sent, and wakes the queue if that makes enough room.
-    /// With a `budget` of 0, it stops at the first that is no skb.
+    /// Unless `irqs_on`, it stops at the first that is no skb.
     ///
     /// # Safety
     ///
-    /// The caller must be the only consumer. If `budget` is not 0, it must be a NAPI poll.
+    /// The caller must be the only consumer. If `budget` is not 0, it must be a NAPI poll. If
+    /// `irqs_on`, interrupts must be on.
     #[inline(always)]
     pub(crate) unsafe fn complete(
         &self,
         is_done: impl Fn(D) -> bool,
         budget: c_int,
+        irqs_on: bool,
         counters: &Counters,
     ) -> Sent {
         let len = self.storage.len;
@@ -348,14 +350,14 @@ impl<'a, D: Descriptor> TxRing<'a, D> {
             }
             let first = tail;
             // netpoll has interrupts off, and must leave the pools alone.
-            while budget != 0 && sent_at(tail).is_some_and(|kind| kind != Kind::Skb) {
+            while irqs_on && sent_at(tail).is_some_and(|kind| kind != Kind::Skb) {
                 dma_mb(Read);
                 // SAFETY: The packet is ours, and `tail` moves past it in the next line.
                 let packet = unsafe { self.take(tail) };
                 tail = len.next(packet.last.into());
                 others.count(packet.len);
                 match packet.into_payload() {
-                    // SAFETY: A poll with a budget has interrupts on. The device has finished.
+                    // SAFETY: The caller has interrupts on. The device has finished.
                     Payload::Frame(frame) => unsafe { frame.free() },
                     Payload::Chunk => chunks = chunks.wrapping_add(1),
                     Payload::Skb(skb) => skb.consume(),

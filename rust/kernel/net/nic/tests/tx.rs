@@ -196,8 +196,8 @@ impl<'a> Sender<'a> {
 
     fn complete(&mut self) -> Result {
         let is_done = |last| self.bench.nic.tx_is_done(last);
-        // SAFETY: We are the only consumer, and a budget of 0 asks for no more.
-        let freed = unsafe { self.ring.complete(is_done, 0, &self.counters) }.all;
+        // SAFETY: We are the only consumer, and have interrupts on.
+        let freed = unsafe { self.ring.complete(is_done, 0, true, &self.counters) }.all;
         let (packets, mut bytes) = (core::mem::take(&mut self.sent), 0);
         for _ in 0..packets {
             bytes += self.packets.remove(0)?.0.len();
@@ -263,6 +263,33 @@ pub(super) fn small_packets(random: &mut Random) -> Result {
             sender.send(packet, 100, Driver::Right(0))?;
         }
         (0..200).try_for_each(|_| sender.run_device())?;
+        sender.complete()
+    });
+    result.and(sender.reset())
+}
+
+/// A task frees an XDP frame that was sent, and the skb behind it. netpoll leaves both.
+pub(super) fn frames_outside_a_poll(random: &mut Random) -> Result {
+    let bench = Bench::new()?;
+    let frame = random.bytes(64)?;
+    let mut sender = Sender::new(&bench, 256)?;
+    let (ring, queue) = (&sender.ring, bench.tx_queue());
+    // SAFETY: We hold the queue's lock, the cursor is the ring's, and the frame is short.
+    let is_sent = unsafe {
+        bindings::__netif_tx_lock_bh(queue);
+        let is_sent = ring.produce_xdp(&mut sender.cursor, &sender.counters, |end| {
+            end.send_copy(frame.as_ptr(), 64, |one| Driver::Right(0).describe(one))
+        });
+        bindings::__netif_tx_unlock_bh(queue);
+        is_sent
+    };
+    let result = ensure(is_sent).and_then(|()| {
+        sender.packets.push((&frame, 1), GFP_KERNEL)?;
+        sender.send(&frame, 64, Driver::Right(0))?;
+        (0..2).try_for_each(|_| sender.run_device())?;
+        // SAFETY: We are the only consumer, and claim nothing of our context.
+        let early = unsafe { sender.ring.complete(|_| true, 0, false, &sender.counters) };
+        ensure(early.all.packets == 0)?;
         sender.complete()
     });
     result.and(sender.reset())
