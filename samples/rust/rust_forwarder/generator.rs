@@ -15,7 +15,9 @@ use kernel::{
             Atomic,
             Relaxed, //
         },
-        Arc, //
+        new_mutex,
+        Arc,
+        Mutex, //
     },
     time::{
         Delta,
@@ -94,7 +96,8 @@ impl Progress {
 /// The right to change a [`Progress`], and the thread that has borrowed it, if any.
 pub(crate) struct Generator {
     progress: Arc<Progress>,
-    thread: Option<Kthread>,
+    /// The thread holds the mutex during each step, and takes none once that says `false`.
+    thread: Option<(Kthread, Arc<Mutex<bool>>)>,
     /// No frame that is still to go has this number or a higher one.
     end: u64,
 }
@@ -128,7 +131,10 @@ impl Generator {
             progress.next()
         };
         self.end = end.checked_add(count).ok_or(ERANGE)?;
-        self.thread = None;
+        if let Some((_thread, may_step)) = self.thread.take() {
+            // Stopping the thread within a step would fail that, and so cancel the rest.
+            *may_step.lock() = false;
+        }
         progress.pending.store(progress.pending() + count, Relaxed);
 
         let start = Instant::<Monotonic>::now();
@@ -141,9 +147,16 @@ impl Generator {
                 return Ok(());
             }
         }
-        // Any error ends the thread.
-        let step = move || progress.step(&output)?.then_some(()).ok_or(ENODATA);
-        let thread = Kthread::spawn(c"rust_fwd/gen", module, step);
+        let thread = Arc::pin_init(new_mutex!(true), GFP_KERNEL).and_then(|ours| {
+            let its = ours.clone();
+            // Any error ends the thread.
+            let step = move || {
+                let may_step = its.lock();
+                let has_more = *may_step && progress.step(&output)?;
+                has_more.then_some(()).ok_or(ENODATA)
+            };
+            Ok((Kthread::spawn(c"rust_fwd/gen", module, step)?, ours))
+        });
         self.thread = Some(thread.inspect_err(|_| self.stop())?);
         Ok(())
     }

@@ -213,13 +213,20 @@ def test_cards():
     wait_for(lambda: cmd("ip -br link").stdout.count(" UP ") == 6, "the cards' links")
 
     source, sink = Forwarder("a", batch=256), Forwarder("b", ["sequence"])
-    Forwarder("in card0", batch=256)
+    first = Forwarder("in card0", batch=256)
     Forwarder("card1 out")
     # Nothing slows a sender on a cable, so each step must fit in the receive ring.
     for done in 200, 400, 600:
         source.write("generate", 200)
         sink.wait_seen(done)
     ksft_eq(sink.read("sequence"), "seen=600 skipped=0 late=0")
+
+    # A second write comes while the thread of the first waits for the ring.
+    first.removal.exec()
+    source = Forwarder("card0", batch=256)
+    source.flood()
+    source.flood()
+    ksft_gt(int(source.read("pending")), 1 << 60)
 
 
 def test_checker_sees_faults():
