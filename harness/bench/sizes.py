@@ -20,7 +20,9 @@ MODULES = {
     },
     "build/size/present80": {"rust": ["rust_present80"], "c": ["c_present80"]},
 }
-ABSTRACTION = re.compile(r"\bkernel::(net::(?!phy)|dma::streaming|pci::(ioport|pcix))")
+ABSTRACTION = re.compile(
+    r"\bkernel::(net::(?!phy)|dma::streaming|kthread|pci::(ioport|pcix)|sync::published)"
+)
 # What the loader frees or never keeps.
 DISCARDED = re.compile(r"\.init|\.modinfo|__versions")
 
