@@ -471,6 +471,8 @@ static void udptun_print_opt(struct link_util *lu, FILE *f, struct rtattr *tb[])
 	for (i = 0; i < ARRAY_SIZE(switches); i++) {
 		bool on = u8_or_zero(tb[switches[i].type]);
 
+		if (!tb[switches[i].type])
+			continue;
 		print_bool(PRINT_JSON, switches[i].word, NULL, on);
 		print_string(PRINT_FP, NULL, on ? "%s " : "no%s ", switches[i].word);
 	}
