@@ -13,7 +13,7 @@ help:
 	@sed -n 's/^## \?//p' Makefile
 
 ## Run the drivers:
-##   demo           send traffic through both drivers on Debian's kernel, and show the results
+##   demo           send traffic through the tunnel over a card, on Debian's kernel
 ##   run            run SCRIPT=file as root in the guest
 ##   shell          get a root shell in the guest
 ##   kernel         build the kernel and the modules only
@@ -69,7 +69,8 @@ check-configs:
 ##   deb            build Debian packages of a whole kernel with the drivers
 ##   check-deb      build them from a clone, then install and boot them in a clean Debian
 ##   patches        cut the overlay into patch series to mail
-##   check-patches  also run checkpatch.pl on each patch, and build it with W=1 and Clippy
+##   check-patches  also run checkpatch.pl on each patch, build it with W=1 and Clippy, and boot
+##                  each series for its tests
 install uninstall:
 	@PYTHONPATH=harness python3 -B -m overlay.install $@ -- \
 		"$${KDIR:?name the kernel tree: make $@ KDIR=path}"
@@ -89,6 +90,7 @@ patches check-patches:
 ##                  check-configs defaults to riscv64
 ##   FLAVOUR        perf (default); debug, which has KASAN, lockdep and KUnit; or stock, which is
 ##                  Debian's unchanged kernel for x86_64, the default for demo and bench
+##                  test and stress default to debug
 ##   EXTRA_CONFIG   more kernel options, such as CONFIG_RUST_INLINE_HELPERS=n
 ##   JOBS           how many compilers, or guests (4 at most), run at once (default: by the CPUs)
 ##   KDIR           build on your kernel tree, with your toolchain; only install changes the tree
@@ -102,14 +104,14 @@ patches check-patches:
 ##   CPUS           number of guest CPUs (default 2)
 ##   MEMORY         the guest's memory, such as 6G or 512M (default 2G)
 ##   ICOUNT=1       one CPU, whose clock counts instructions
-##   DMA            direct (default), iommu (strict; needs the debug flavour) or swiotlb (bounced)
+##   DMA            direct (default), iommu (strict; debug or stock only) or swiotlb (bounced)
 ##   APPEND         more arguments for the guest's kernel
 ##   TIMEOUT        seconds after which a script counts as hung (default 3600)
 ##
 ## For test and stress, which also take DMA:
 ##   TESTS          what to test: lint, harness, misuse, kunit, rust_udptun, rust_e1000,
-##                  rust_netdev, rust_forwarder, rust_samples, net, stock, or a part of one,
-##                  such as lint/ruff, rust_e1000/data.py or rust_e1000/data.py:ipv6
+##                  rust_netdev, rust_forwarder, rust_samples, rust_vxlan, net, stock, or a part
+##                  of one, such as lint/ruff, rust_e1000/data.py or rust_e1000/data.py:ipv6
 ##                  for stress: a program, bochs, detectors, iommu, swiotlb, or iommu/*/data.py
 ##   SEED           for the random tests (default: 1 for test, and a new one for stress)
 ##   NIC            the one model of card to test on; rust_e1000 has the tests for all of them

@@ -13,19 +13,20 @@ from upstream.place import cut, place
 NAME, ADDRESS = "Test Submitter", "submitter@example.org"
 
 
-def series_of(*brings, name="1"):
+def series_of(*brings, name="1", **changes):
     cover = "=== cover\nwhy\n" * (len(brings) > 1)
     patches = "".join(f"=== patch\nwhy\n--- brings\n{lines}\n" for lines in brings)
-    return manifest.parse(name, f"Prefix: PATCH\nTo: list@example.org\n{cover}{patches}")
+    return manifest.parse(name, f"Prefix: PATCH\nTo: list@example.org\n{cover}{patches}", changes)
 
 
 def tree_of(files):
     return {path: Blob(text) for path, text in files.items()}
 
 
-def steps(final, *brings, base=None):
+def steps(final, *brings, base=None, **changes):
     """Return the files after each patch."""
-    trees = cut(place(tree_of(base or {}), tree_of(final), [series_of(*brings)]), len(brings))
+    series = series_of(*brings, **changes)
+    trees = cut(place(tree_of(base or {}), tree_of(final), [series]), len(brings))
     assert trees[-1] == tree_of(final)
     return [{path: blob.text for path, blob in tree.items()} for tree in trees[1:]]
 
@@ -73,6 +74,70 @@ def test_a_helper_comes_with_its_first_caller():
     none, first, _ = steps(files, "c", "a.rs", "b.rs", base=base)
     assert none == base | {"c": "c"}
     assert (first["rust/helpers/x.c"], first["rust/helpers/all.c"]) == (one, '//\n#include "x.c"\n')
+
+
+GROWN = """use a::{
+    b::{
+        One,
+        Two, //
+    },
+    Trait, //
+};
+
+impl One {
+    /// Old.
+    #[inline]
+    pub fn old(&self) {
+        self.new();
+    }
+
+    /// New.
+    pub(crate) unsafe fn new(&self) -> Two {
+        bindings::late()
+    }
+}
+"""
+
+
+def before(change, text=GROWN):
+    """Return a file as it is before the patch that makes a change."""
+    return steps({"a.rs": text}, "a.rs", "changes x", x=f"=== a.rs\n{change}")[0]["a.rs"]
+
+
+def test_an_item_comes_with_its_imports_and_helpers():
+    files = {"a.rs": GROWN, "rust/helpers/x.c": "rust_helper_late()\n"}
+    first, _ = steps(files, "a.rs", "changes x", x="# Why.\n\n=== a.rs\n--- adds fn new\n")
+    imports = "use a::{\n    b::One,\n    Trait, //\n};\n"
+    rest = GROWN[GROWN.index("\nimpl") : GROWN.index("\n    /// New.")]
+    assert first == {"a.rs": f"{imports}{rest}}}\n"}
+
+
+def test_a_change_keeps_what_it_leaves_out():
+    comments, code = "    /// Old.\n    #[inline]\n", "    fn old() {}\n"
+    assert f"{{\n{comments}{code}\n    /// New." in before(f"--- changes fn old\n{code}\n")
+    assert f"{{\n{code}\n    /// New." in before(f"--- rewrites impl One / fn old\n{code}")
+    assert before("--- changes fn old\n    /// Was.") == GROWN.replace(comments, "    /// Was.\n")
+    assert before("--- rewrites\nall\n") == "all\n"
+
+
+def test_a_reworded_comment_reaches_the_earlier_patch():
+    reworded = GROWN.replace("Old.", "Other words.").replace("New.", "More\n    /// words.")
+    wanted = before("--- adds fn new").replace("Old.", "Other words.")
+    assert before("--- adds fn new", reworded) == wanted
+
+
+def test_changes_read_the_same_with_crlf():
+    change = "--- changes fn old \n    fn old() {}\n\n--- adds fn new\n"
+    assert before(change.replace("\n", "\r\n")) == before(change) != GROWN
+
+
+def test_mistakes_in_changes_are_explained():
+    missing = problem_of(before, "--- adds fn a")
+    assert "x.txt:2: after this patch, a.rs has 0 items named 'fn a'" in missing
+    assert "has 2 items" in problem_of(before, "--- adds fn a", "fn a() {}\nfn a() {}\n")
+    assert "x.txt:3: expected" in problem_of(before, "--- adds fn new\ntext")
+    assert "no earlier patch brings b.rs" in problem_of(before, "=== b.rs\n--- rewrites\n")
+    assert "changes/y.txt is missing" in problem_of(series_of, "changes y")
 
 
 def test_mistakes_are_explained():
@@ -134,3 +199,17 @@ def test_the_series_give_the_tree_that_we_test():
         sent = "".join(mail.read_text() for mail in Path(out).glob("*/*.patch"))
         samples = re.findall(r"(?m)^\+\+\+ b/samples/rust/(.*\.rs)$", sent)
         assert samples == ["rust_netdev.rs"], samples
+        check_the_first_series(sorted(Path(out).glob("04-udptun/*.patch"))[1:])
+
+
+def check_the_first_series(mails):
+    """It must stay small enough to be read."""
+    total = 0
+    for mail in mails:
+        stat = subprocess.check_output(["git", "apply", "--numstat", mail], cwd="/", text=True)
+        sizes = {path: int(a) + int(b) for a, b, path in map(str.split, stat.splitlines())}
+        assert sum(sizes.values()) <= 600, mail.name
+        assert "dead_code" not in mail.read_text(), mail.name
+        total += sum(size for path, size in sizes.items() if not re.search(r"tests/|\.rst", path))
+    assert "\n+++ b/drivers/net/rust_udptun/rust_udptun.rs\n" in mails[4].read_text()
+    assert total < 4000, total

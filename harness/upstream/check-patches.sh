@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# Make the patch series, run checkpatch.pl on each patch, and build it with W=1 and Clippy.
+# Make the patch series, run checkpatch.pl on each patch, and build it with W=1 and Clippy. Link the
+# kernel at the end of each series that names tests, and run them on it.
 #
 # $BUILD/series is a build directory of its own. A tree that has passed is remembered there.
 
@@ -18,7 +19,7 @@ failed=0
 verdict() {
 	if (($3)); then
 		echo "FAIL $1"
-		grep -v -E '^  [A-Z][A-Z_]+ ' "$2" | head -n 60 | sed 's/^/        /' || true
+		grep -v -E '^  [A-Z][A-Z_]+ ' "$2" | tail -n 60 | sed 's/^/        /' || true
 		failed=$((failed + 1))
 	else
 		echo "ok   $1"
@@ -36,20 +37,33 @@ copy_tree() {
 	# If the base has changed, nothing that has passed on it counts.
 	! grep -q -v '/$' <<<"${news:-/}" || rm -f "$work"/passed/*
 
-	# A debug kernel that is already built has the crates that take longest.
+	# Most of the debug kernel is the same at every step.
 	if [[ ! -d $out ]]; then
-		rm -rf "$out.new"
-		mkdir "$out.new"
-		for part in include rust scripts tools; do
-			[[ ! -d $BUILD/debug/$part ]] || cp -a "$BUILD/debug/$part" "$out.new"
-		done
+		cp -aT "$BUILD/debug" "$out.new"
 		mv "$out.new" "$out"
 	fi
-	cp "$BUILD/debug/.config" "$work/config"
+	cat "$BUILD/debug/.config" "$CHECKOUT/harness/config/series.config" >"$work/config"
 }
 
 # build STEP ARGUMENT...: fail on any warning.
 build() {
+	check_out "$1" && compile W=1 "${@:2}"
+}
+
+# boot STEP TEST...
+boot() {
+	check_out "$1" && compile bzImage modules || return
+	BUILD=$work in_root harness/kernel/modules.sh debug || return
+	# The guest gets the programs that are built for the whole tree, and the files of this step.
+	rm -rf "$work/userland"
+	cp -al "$BUILD/userland" "$work/userland"
+	sed "s,^,$work/userland/opt/linux," "$work/ours" | xargs -d '\n' rm -f
+	cp -al "$work/steps/$1"/{Documentation,tools} "$work/userland/opt/linux" || return
+	BUILD=$work in_root python3 -m suite.run --nic e1000 -- "${@:2}"
+}
+
+# check_out STEP: make the tree and the configuration those of a step.
+check_out() {
 	local options
 
 	in_root python3 -m upstream check-out "$1" || return
@@ -60,7 +74,10 @@ build() {
 		BUILD=$work kbuild olddefconfig || return
 		echo "$options" >"$out/.config.stamp"
 	fi
-	BUILD=$work kbuild W=1 "${@:2}" 2>&1 | tee "$work/output"
+}
+
+compile() {
+	BUILD=$work kbuild "$@" 2>&1 | tee "$work/output"
 	((PIPESTATUS[0] == 0)) && ! grep -q -i -E '(^|: )warning' "$work/output"
 }
 
@@ -76,7 +93,7 @@ build_iproute2() {
 
 mkdir -p "$work/passed" "$work/logs"
 lock "$work"
-"$CHECKOUT/harness/kernel/kernel.sh" -s outputmakefile
+"$CHECKOUT/harness/kernel/kernel.sh"
 "$CHECKOUT/harness/upstream/patches.sh" --check
 (copy_tree)
 
@@ -90,12 +107,12 @@ else
 	echo "skip iproute2: name a checkout of it with IPROUTE2=/path to build its series"
 fi
 
-while read -r -u 3 number key name arguments; do
+while read -r -u 3 job number key name arguments; do
 	log=$work/logs/${name/\//-}.log
 	status=0
 	if [[ ! -e $work/passed/$key ]]; then
 		# shellcheck disable=SC2086
-		build "$number" $arguments >"$log" 2>&1 </dev/null && touch "$work/passed/$key" || status=1
+		$job "$number" $arguments >"$log" 2>&1 </dev/null && touch "$work/passed/$key" || status=1
 	fi
 	verdict "$name" "$log" $status
 done 3<"$work/plan"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Lints the mails, and works out what must be built for each patch."""
+"""Lints the mails, and plans a build for each patch and a boot for each series."""
 
 import hashlib
 import os
@@ -81,47 +81,47 @@ def targets(before: Tree, after: Tree) -> list[str]:
     return found or ["prepare"] * bool(others)
 
 
-def fingerprint(tree: Tree, config: str, options: set[str]) -> str:
-    """Identify a build. Of our `options`, only those count that the tree has."""
+def fingerprint(tree: Tree, config: str, options: set[str], arguments: list[str]) -> str:
+    """Identify a job. Of our `options`, only those count that the tree has."""
     present = {name for blob in tree.values() for name in re.findall(r"config (\w+)", blob.text)}
     absent = options - present
     settings = [pair for pair in re.findall(r"CONFIG_(\w+)=(.*)", config) if pair[0] not in absent]
-    return hashlib.sha256(repr((sorted(tree.items()), settings)).encode()).hexdigest()
+    return hashlib.sha256(repr((sorted(tree.items()), settings, arguments)).encode()).hexdigest()
 
 
-def builds(project: Project, config: str) -> Iterator[tuple[int, str, list[str]]]:
-    """Yield each step that needs a build, with its fingerprint and its arguments for kbuild."""
+def jobs(project: Project, config: str) -> Iterator[tuple[str, int, str, list[str]]]:
+    """Yield what is to be done, each with its step, its fingerprint and its arguments.
+
+    That is "build", with arguments for kbuild, or "boot", with the tests of a whole series.
+    """
     trees = project.trees
     kconfigs = [blob.text for path, blob in trees[-1].items() if "Kconfig" in path]
     options = {name for text in kconfigs for name in re.findall(r"config (\w+)", text)}
     last = 0
-    for mails in project.mails.values():
-        steps, last = range(last + 1, last + len(mails) + 1), last + len(mails)
-        in_crate = [
-            step
-            for step in steps
-            if any(path.startswith("rust/") for path in changed(trees[step - 1], trees[step]))
-        ]
-        for step in steps:
+    for series in project.series:
+        first, last = last + 1, last + len(series.patches)
+        for step in range(first, last + 1):
             if arguments := targets(trees[step - 1], trees[step]):
-                # The examples of the whole kernel crate take longer to build than the crate.
-                if step not in in_crate[-1:] or len(mails) == 1:
-                    arguments.append("CONFIG_RUST_KERNEL_DOCTESTS=")
-                key = fingerprint(compiled(trees[step]), config + " ".join(arguments), options)
-                yield step, key, arguments
+                # The crate's examples take longer to build than the crate, so they wait for a boot.
+                arguments.append("CONFIG_RUST_KERNEL_DOCTESTS=")
+                key = fingerprint(compiled(trees[step]), config, options, arguments)
+                yield "build", step, key, arguments
+        if tests := series.headers.get("Tests", "").split():
+            yield "boot", last, fingerprint(trees[last], config, options, tests), tests
 
 
 def save_plan(project: Project, config: str, out: Path) -> None:
-    """Write the plan that check-patches.sh follows, and the files of each step that it builds."""
+    """Write the plan that check-patches.sh follows, and the files of each step that it needs."""
     shutil.rmtree(out / "steps", ignore_errors=True)
     lines = []
     patches = project.patches()
-    for step, key, arguments in builds(project, config):
+    for job, step, key, arguments in jobs(project, config):
         mail = patches[step - 1]
-        lines.append(f"{step} {key} {mail.parent.name}/{mail.stem} {' '.join(arguments)}\n")
+        name = f"{mail.parent.name}/{mail.stem if job == 'build' else job}"
+        lines.append(f"{job} {step} {key} {name} {' '.join(arguments)}\n")
         if not (out / "passed" / key).exists():
             directory = out / "steps" / str(step)
-            for path, blob in compiled(project.trees[step]).items():
+            for path, blob in project.trees[step].items():
                 put(directory / path, blob.file())
             paths = changed(project.trees[step - 1], project.trees[step])
             (directory / "changed").write_text("\n".join(paths))

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import Problem
+from . import Problem, earlier
 
 MAX_PATCHES = 15
 
@@ -26,6 +26,7 @@ class Patch:
     subject: str
     body: str = ""
     entries: list[Entry] = field(default_factory=list)
+    changes: list[earlier.Change] = field(default_factory=list)
 
 
 @dataclass
@@ -47,8 +48,8 @@ def expand(path: str) -> list[str]:
     return [name for word in braces[1].split(",") for name in expand(before + word + after)]
 
 
-def parse(name: str, text: str) -> Series:
-    """Parse one series."""
+def parse(name: str, text: str, changes: dict[str, str]) -> Series:
+    """Parse one series. It takes what it names out of `changes`, the files of series/changes."""
     headers: dict[str, str] = {}
     mails: list[Patch] = []
     patches: list[Patch] = []
@@ -63,12 +64,16 @@ def parse(name: str, text: str) -> Series:
                 mails[-1].body += line + "\n"
         elif not line.strip() or line.startswith("#"):
             continue
+        elif mails and (named := re.fullmatch(r"changes (\S+)", line.strip())):
+            if named[1] not in changes:
+                raise Problem(f"{where}: series/changes/{named[1]}.txt is missing, or named twice")
+            mails[-1].changes += earlier.parse(named[1], changes.pop(named[1]))
         elif mails:
             mails[-1].entries.append(Entry(where, line.strip()))
-        elif header := re.fullmatch(r"(Tree|Prefix|To|Cc): (.+)", line):
+        elif header := re.fullmatch(r"(Tree|Prefix|To|Cc|Tests): (.+)", line):
             headers[header[1]] = header[2]
         else:
-            raise Problem(f"{where}: expected Tree:, Prefix:, To:, Cc: or '=== subject'")
+            raise Problem(f"{where}: expected Tree:, Prefix:, To:, Cc:, Tests: or '=== subject'")
 
     for mail in mails:
         mail.body = mail.body.strip()
@@ -89,5 +94,9 @@ def parse(name: str, text: str) -> Series:
 
 def load(directory: Path, tree: str) -> list[Series]:
     """Return the series for one project, in the order in which they apply."""
-    found = [parse(path.stem, path.read_text()) for path in sorted(directory.glob("[0-9]*.txt"))]
+    changes = {path.stem: path.read_text() for path in directory.glob("changes/*.txt")}
+    paths = sorted(directory.glob("[0-9]*.txt"))
+    found = [parse(path.stem, path.read_text(), changes) for path in paths]
+    if changes:
+        raise Problem(f"no patch has the line 'changes {min(changes)}'")
     return [series for series in found if series.headers.get("Tree", "linux") == tree]

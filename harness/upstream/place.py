@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Decides which patch brings each file and each item: as the manifest says, or as follows.
 
-A new file of source code arrives whole. Only lists grow from patch to patch: Kconfig entries, C
-helpers, and the lines that name another file.
+A new file of source code arrives whole, but for what series/changes keeps for a later patch. Lists
+grow by themselves: Kconfig entries, C helpers, and the lines that name another file.
 """
 
 import re
@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePath
 
 from . import Blob, Problem, Tree
-from .manifest import Entry, Series, expand
+from .manifest import Entry, Patch, Series, expand
 from .source import Source
 
 Sources = dict[str, Source]
@@ -65,6 +65,15 @@ def place_named(sources: Sources, entries: list[tuple[int, Entry]]) -> None:
             source.home = patterns[max(matches, key=lambda pattern: len(pattern.replace("*", "")))]
 
 
+def place_changes(sources: Sources, patches: list[Patch]) -> None:
+    """Give each file the changes that later patches make to it."""
+    for step, patch in enumerate(patches, 1):
+        for change in patch.changes:
+            if change.path not in sources or not 0 < sources[change.path].home < step:
+                raise Problem(f"{change.where}: no earlier patch brings {change.path}")
+            sources[change.path].changes.setdefault(step, []).append(change)
+
+
 def follow_options(sources: Sources) -> None:
     """Make what is conditional on one of our options, in the kernel's files, wait for it."""
     steps = {text: source.arrival(index) for text, (source, index) in options(sources).items()}
@@ -84,9 +93,8 @@ def follow_callers(sources: Sources) -> None:
     """Bring each C helper with its first caller."""
     first: dict[str, int] = {}
     for source in sources.values():
-        for index, text in source.ours() if source.path.endswith(".rs") else []:
-            for name in re.findall(r"\bbindings::(\w+)", text.partition("//")[0]):
-                step = source.arrival(index)
+        for step in source.steps() - {0} if source.path.endswith(".rs") else []:
+            for name in re.findall(r"\bbindings::(\w+)", re.sub(r"//.*", "", source.at(step))):
                 first[name] = min(step, first.get(name, step))
 
     for source in sources.values():
@@ -135,6 +143,7 @@ def place(base: Tree, final: Tree, all_series: list[Series]) -> Sources:
     place_named(sources, entries)
     homeless = [path for path, source in sources.items() if not source.base and not source.home]
     refuse_unplaced([path for path in homeless if not path.startswith("rust/helpers/")], "a file")
+    place_changes(sources, patches)
     follow_options(sources)
     follow_callers(sources)
     refuse_unplaced([path for path in homeless if not sources[path].home], "a file")

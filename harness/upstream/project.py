@@ -28,14 +28,15 @@ class Project:
     release: str
     base: Tree
     final: Tree
-    # What `generate` has made: the tree at each step, and each series' patches.
+    # What `generate` has read and made: the series, the tree at each step, and the patches.
+    series: list[manifest.Series] = field(default_factory=list)
     trees: list[Tree] = field(default_factory=list)
     mails: dict[str, list[Path]] = field(default_factory=dict)
 
     def generate(self, name: str, address: str, out: Path, base_commit: str = "") -> None:
         """Write a folder of mails for each series, and check that they give the final tree."""
-        all_series = manifest.load(SERIES, self.name)
-        sources = place(self.base, self.final, all_series)
+        self.series = manifest.load(SERIES, self.name)
+        sources = place(self.base, self.final, self.series)
         wanted = dict(self.final)
         if "MAINTAINERS" in self.base:
             template = (SERIES / "MAINTAINERS").read_text()
@@ -44,7 +45,7 @@ class Project:
             )
             sources[added.path], wanted[added.path] = added, added.final
 
-        patches = [(series, patch) for series in all_series for patch in series.patches]
+        patches = [(series, patch) for series in self.series for patch in series.patches]
         self.trees = cut(sources, len(patches))
         for step, (_, patch) in enumerate(patches):
             if self.trees[step] == self.trees[step + 1]:
@@ -57,7 +58,7 @@ class Project:
         with tempfile.TemporaryDirectory() as sender, tempfile.TemporaryDirectory() as receiver:
             repository = Repository(Path(sender), name, address)
             repository.commit(self.trees, ["Base", *messages])
-            for series in all_series:
+            for series in self.series:
                 folder = series.name if "To" in series.headers else f"unsent/{series.name}"
                 self.mails[folder] = format_series(
                     repository, series, len(self.patches()), closing, out / folder

@@ -11,9 +11,8 @@ from itertools import groupby
 from os.path import commonprefix
 
 from . import Blob
-
-LEADS_IN = ("//", "#[", "# ")
-CONTINUES = ("}", ")", "{")
+from .earlier import Change, undone
+from .items import CONTINUES, LEADS_IN, indent
 
 
 @dataclass
@@ -24,11 +23,6 @@ class Line:
     text: str
     # The last patch that names it, or 0.
     claim: int = 0
-
-
-def indent(text: str) -> int:
-    """Return the width of a line's indentation."""
-    return len(text.expandtabs()) - len(text.expandtabs().lstrip())
 
 
 def compare(old: list[str], new: list[str]) -> list[Line]:
@@ -62,6 +56,8 @@ class Source:
     lines: list[Line] = field(default_factory=list)
     # The patch that names the file as a whole, or 0.
     home: int = 0
+    # What each later patch changes in it.
+    changes: dict[int, list[Change]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.lines:
@@ -85,7 +81,7 @@ class Source:
 
     def steps(self) -> set[int]:
         """Return the patches that change the file."""
-        return {self.home, *(line.claim for line in self.lines)}
+        return {self.home, *self.changes, *(line.claim for line in self.lines)}
 
     def claim(self, indices: Iterable[int], step: int) -> None:
         """Keep some lines back until a patch."""
@@ -119,6 +115,14 @@ class Source:
         return range(start, end + 1)
 
     def at(self, step: int) -> str:
+        """Return the file at a step."""
+        text = self.arrived(step)
+        for later in sorted(self.changes, reverse=True):
+            if self.home <= step < later:
+                text = undone(text, self.changes[later])
+        return text
+
+    def arrived(self, step: int) -> str:
         """Return the lines that there are at a step, with no blank line that has lost its sense."""
         shown = [
             (line, line.sign == " " or (line.sign == "+") == (self.arrival(index) <= step))

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Checks that bindgen lays out the C structures that we use as the C compiler does.
+//! Checks that bindgen lays out the large C structures that we use as the C compiler does.
 //!
 //! bindgen leaves out a member that is a tagged structure with no name, and then silently misplaces
 //! all that follows. `struct sock` has one in its lock, so its fields after `sock_common` are only

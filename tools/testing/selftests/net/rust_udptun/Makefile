@@ -16,6 +16,7 @@ TEST_PROGS := \
 	paths.py \
 	peers.py \
 	scale.py \
+	sites.py \
 # end of TEST_PROGS
 
 TEST_FILES := \

@@ -12,7 +12,7 @@ import rtnl
 import wire
 from icmp import ONLY_MARKED, TOO_BIG, Probe
 from ksft import KsftNamedVariant, ksft_eq, ksft_ge, ksft_in, ksft_ne, ksft_true, ksft_variants
-from peers import masquerade, peer_of
+from peers import peer_of
 from rig import FAR_B, INNER_A, INNER_B, OUTER, OUTER_A, OUTER_B, PORT, tunnel, wait_for
 
 SECOND_A = {4: "192.0.2.9", 6: "2001:db8::9"}
@@ -364,7 +364,7 @@ def test_site_with_a_stock_kernel(kind, mode, download):
         [f"fou add port {PORT} ipproto 47", f"link add t0 type {kind} {words}"],
         in_b=[add("other", "key 1001 roaming"), *tunnel(f"key 1002 roaming mode {mode}", INNER_B)],
     )
-    masquerade(router, 40000)
+    rig.masquerade(router, 40000)
     # As on real links, the NAT gets no checksum that is still to be computed.
     for ns in site, hub:
         ns.rtnl().set_offload("eth0", "tx", False)
@@ -375,7 +375,7 @@ def test_site_with_a_stock_kernel(kind, mode, download):
     wait_for(lambda: hub.link()["mtu"] == site.link()["mtu"], "the same MTU")
 
     def change_mapping():
-        masquerade(router, 40001)
+        rig.masquerade(router, 40001)
         router.ip(f"addr del {rig.FAR_ROUTER[4]}/24 dev eth1", "addr add 203.0.113.9/24 dev eth1")
 
     # A site that only listens cannot be found again.

@@ -285,22 +285,10 @@ def test_keepalive(outer):
     ksft_eq(a.counters()["tx_packets"], counters["tx_packets"])
 
 
-def masquerade(router, port):
-    rules = f"""
-        flush ruleset
-        table ip nat {{
-            chain out {{
-                type nat hook postrouting priority srcnat
-                oifname eth1 meta l4proto udp masquerade to :{port}
-            }}
-        }}"""
-    router.run("nft -f -", rules)
-
-
 def behind_nat():
     """Make a client A behind a NAT, and a server B that has to be told where it is."""
     a, router, b = rig.routed(in_b=tunnel("roaming from 203.0.113.0/24", INNER_B))
-    masquerade(router, 40000)
+    rig.masquerade(router, 40000)
     # Have the checksums computed after the translation, and checked, as on a real link.
     router.run("ethtool -K eth1 tx off")
     b.run("ethtool -K eth0 rx off")
@@ -315,7 +303,7 @@ def test_nat_mapping_changes(download):
     a, router, b = behind_nat()
 
     def change_mapping():
-        masquerade(router, 40001)
+        rig.masquerade(router, 40001)
         # Masquerading forgets the mappings of an address that goes.
         router.ip(f"addr del {rig.FAR_ROUTER[4]}/24 dev eth1", "addr add 203.0.113.9/24 dev eth1")
 

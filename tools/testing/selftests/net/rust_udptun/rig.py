@@ -372,6 +372,19 @@ def routed(in_a=(), in_router=(), in_b=()):
     return a, router, b
 
 
+def masquerade(router, port):
+    """Make the router of `routed()` a NAT for A, whose datagrams then come from `port`."""
+    rules = f"""
+        flush ruleset
+        table ip nat {{
+            chain out {{
+                type nat hook postrouting priority srcnat
+                oifname eth1 meta l4proto udp masquerade to :{port}
+            }}
+        }}"""
+    router.run("nft -f -", rules)
+
+
 def readable(sock, timeout=0):
     return bool(select.select([sock], [], [], timeout)[0])
 
