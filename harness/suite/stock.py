@@ -15,9 +15,9 @@ from .plan import Machine, Selection
 # The selftests of each guest, some with only a few of their cases. The others need the debug
 # kernel, or take long and add little here. The rest of nat.py needs the overlay's fix to NAT.
 PROGRAMS = {
-    "e1000": """rust_e1000/basic.py rust_e1000/data.py rust_e1000/filters.py
-        rust_e1000/life_cycle.py:pci_error* rust_e1000/stacked.py rust_e1000/tunnel.py
-        rust_e1000/xdp.py""",
+    "e1000": """rust_e1000/basic.py rust_e1000/data.py rust_e1000/differential.py
+        rust_e1000/filters.py rust_e1000/life_cycle.py:pci_error* rust_e1000/reconfigure.py
+        rust_e1000/stacked.py rust_e1000/tunnel.py rust_e1000/xdp.py""",
     "e1000-82544gc": "rust_e1000/basic.py",
     "e1000-82545em": "rust_e1000/basic.py",
     "igb": """rust_e1000/basic.py rust_e1000/data.py:ipv6,segmentation,long_*
@@ -26,7 +26,7 @@ PROGRAMS = {
     "rust_udptun": """rust_forwarder/forwarder.py:test_interface_*,test_returns_*
         rust_netdev/sink.sh rust_samples/tag.py rust_udptun/datapath.py
         rust_udptun/links.py:test_every_word,test_loads_on_demand rust_udptun/nat.py:test_only_*
-        rust_udptun/hub.py:test_site_* rust_udptun/keyed.py rust_udptun/manual.py
+        rust_udptun/hub.py rust_udptun/keyed.py rust_udptun/manual.py
         rust_udptun/peers.py""",
 }
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# slow guests: sites
 """What goes on the wire, what is accepted from it, and the offloads."""
 
 # pylint: disable=missing-function-docstring

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# slow guests: sites
 """Tunnels that share a port, and the sites at their far ends."""
 
 # pylint: disable=missing-function-docstring

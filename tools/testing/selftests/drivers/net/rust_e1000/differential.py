@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# guests: e1000
-# slow guests: e1000-82544gc e1000-82545em igb
+# slow guests: e1000 e1000-82544gc e1000-82545em igb
 """The same commands give the same results on both drivers, but for the differences listed."""
 
 import array

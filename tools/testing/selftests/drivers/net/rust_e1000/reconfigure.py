@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# guests: rust_e1000
-# slow guests: igb
+# slow guests: rust_e1000 igb
 """Changes to a running card: MTU, rings, link and PHY, and with netconsole."""
 
 import contextlib
