@@ -9,6 +9,8 @@
 FLAVOUR=debug
 # shellcheck source=harness/lib.sh
 source "$(dirname "$0")/../lib.sh"
+# shellcheck source=harness/kernel/config.sh
+source "$CHECKOUT/harness/kernel/config.sh"
 
 work=$BUILD/series
 out=$work/debug
@@ -42,7 +44,7 @@ copy_tree() {
 		cp -aT "$BUILD/debug" "$out.new"
 		mv "$out.new" "$out"
 	fi
-	cat "$BUILD/debug/.config" "$CHECKOUT/harness/config/series.config" >"$work/config"
+	merge_config /build/series/config /build/debug/.config harness/config/series.config
 }
 
 # build STEP ARGUMENT...: fail on any warning.
