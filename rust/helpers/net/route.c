@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <net/ip.h>
 #include <net/route.h>
 
 __rust_helper int rust_helper_ip4_dst_hoplimit(const struct dst_entry *dst)
