@@ -199,6 +199,8 @@ def test_the_series_give_the_tree_that_we_test():
         sent = "".join(mail.read_text() for mail in Path(out).glob("*/*.patch"))
         samples = re.findall(r"(?m)^\+\+\+ b/samples/rust/(.*\.rs)$", sent)
         assert samples == ["rust_netdev.rs"], samples
+        for mail in Path(out).glob("*-udptun*/*.patch"):
+            assert "dead_code" not in mail.read_text(), mail.name
         check_the_first_series(sorted(Path(out).glob("04-udptun/*.patch"))[1:])
 
 
@@ -209,7 +211,6 @@ def check_the_first_series(mails):
         stat = subprocess.check_output(["git", "apply", "--numstat", mail], cwd="/", text=True)
         sizes = {path: int(a) + int(b) for a, b, path in map(str.split, stat.splitlines())}
         assert sum(sizes.values()) <= 600, mail.name
-        assert "dead_code" not in mail.read_text(), mail.name
         total += sum(size for path, size in sizes.items() if not re.search(r"tests/|\.rst", path))
     assert "\n+++ b/drivers/net/rust_udptun/rust_udptun.rs\n" in mails[4].read_text()
     assert total < 4000, total

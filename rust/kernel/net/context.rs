@@ -36,7 +36,7 @@ impl Rtnl {
 /// Runs `work` under the RTNL, which the caller must not hold. The lock is private to C, and so is
 /// no [`Mutex`](crate::sync::Mutex).
 #[doc(alias = "rtnl_lock")]
-#[cfg(any(CONFIG_RUST_NET_NIC_ABSTRACTIONS, CONFIG_RUST_NET_PORT_ABSTRACTIONS))]
+#[allow(dead_code, reason = "only some frameworks take the lock themselves")]
 pub(crate) fn with_rtnl<R>(work: impl FnOnce(&Rtnl) -> R) -> R {
     // SAFETY: We hold the lock for as long as the token can be used.
     unsafe {

@@ -12,13 +12,13 @@
 
 mod buffers;
 mod link;
-#[cfg(CONFIG_RUST_NET_NIC_ABSTRACTIONS)]
+#[allow(dead_code, reason = "only a NIC converts these")]
 mod params;
-#[cfg(CONFIG_RUST_NET_NIC_ABSTRACTIONS)]
+#[allow(dead_code, reason = "only a NIC converts these")]
 mod refusal;
-#[cfg(CONFIG_RUST_NET_NIC_ABSTRACTIONS)]
+#[allow(dead_code, reason = "only a NIC converts these")]
 mod rss;
-#[cfg(CONFIG_RUST_NET_NIC_ABSTRACTIONS)]
+#[allow(dead_code, reason = "only a NIC converts these")]
 mod stats;
 
 pub(crate) use self::buffers::{
@@ -32,7 +32,6 @@ pub use self::link::{
     LinkSettings,
     Mdix, //
 };
-#[cfg(CONFIG_RUST_NET_NIC_ABSTRACTIONS)]
 pub use self::{
     params::{
         Coalesce,
