@@ -10,15 +10,13 @@
 //!
 //! C header: [`include/linux/ethtool.h`](srctree/include/linux/ethtool.h)
 
+#![allow(dead_code, reason = "each framework converts only some of them")]
+
 mod buffers;
 mod link;
-#[allow(dead_code, reason = "only a NIC converts these")]
 mod params;
-#[allow(dead_code, reason = "only a NIC converts these")]
 mod refusal;
-#[allow(dead_code, reason = "only a NIC converts these")]
 mod rss;
-#[allow(dead_code, reason = "only a NIC converts these")]
 mod stats;
 
 pub(crate) use self::buffers::{
