@@ -25,7 +25,7 @@ PROGRAMS = {
         rust_e1000/zero_copy.py""",
     "rust_udptun": """rust_forwarder/forwarder.py:test_interface_*,test_returns_*
         rust_netdev/sink.sh rust_samples/tag.py rust_udptun/datapath.py
-        rust_udptun/links.py:test_every_word,test_loads_on_demand rust_udptun/nat.py:test_only_*
+        rust_udptun/links.py rust_udptun/nat.py:test_only_*
         rust_udptun/hub.py rust_udptun/keyed.py rust_udptun/manual.py
         rust_udptun/peers.py""",
 }

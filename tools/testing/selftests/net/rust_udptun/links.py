@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# slow guests: sites
 """Creating, changing, showing and deleting tunnels."""
 
 # pylint: disable=missing-function-docstring

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# guests: e1000
+# slow guests: e1000
 """The card and a tunnel over it, with a bridge, a bond or IPsec between the two or above them."""
 
 import re
