@@ -67,11 +67,9 @@ def programs(directory: Path) -> list[str]:
     ).split()
 
 
-def chosen(
-    selection: Selection, directories: str = "*", prefix: str = ""
-) -> Iterator[tuple[str, list[str]]]:
+def chosen(selection: Selection, prefix: str = "") -> Iterator[tuple[str, list[str]]]:
     """Yield the name and the arguments of each program that is selected as prefix + name."""
-    for directory in folders(directories):
+    for directory in folders("*"):
         for program in programs(directory):
             name = f"{directory.name}/{program}"
             if (args := selection.arguments(prefix + name)) is not None:
@@ -121,28 +119,31 @@ def wants_steady_clock(names: Iterable[str]) -> bool:
     return any("instructions" in marks(name, "clock") for name in names)
 
 
+def guests_of(program: str, quick: bool = False) -> list[Machine]:
+    """List the guests that a program runs in.
+
+    Booting is slow, so a directory's programs share one guest, except that a program with a line
+    "# guests: NAME..." runs once in each guest named. A line "# slow guests: NAME..." is the same,
+    but a quick plan leaves those guests out.
+    """
+    usual, slow = (" ".join(marks(program, key)).split() for key in ("guests", "slow guests"))
+    if not usual and not slow:
+        folder = program.partition("/")[0]
+        usual = [SHARED_GUESTS.get(folder, folder)]
+    return [Machine.asked_by(program, guest) for guest in (usual if quick else usual + slow)]
+
+
 def plan_guests(
-    selection: Selection,
-    directories: str = "*",
-    prefix: str = "",
-    quick: bool = False,
-    nic: str = "",
+    selection: Selection, quick: bool = False, nic: str = ""
 ) -> dict[Machine, dict[str, list[str]]]:
     """Share the chosen programs, each with its arguments, among guests.
 
-    Booting is slow, so a directory's programs share one guest, except that a program with a line
-    "# guests: NAME..." runs once in each guest named. With `nic`, it runs only in the first of
-    them, which then has that model.
-    A line "# slow guests: NAME..." is the same, but a quick plan leaves those guests out.
+    With `nic`, a program runs only in the first of its guests, which then has that model.
     Programs share a guest only if they ask for the same memory, DMA mode and kernel arguments.
     """
     guests: dict[Machine, dict[str, list[str]]] = {}
-    for name, args in chosen(selection, directories, prefix):
-        usual, slow = (" ".join(marks(name, key)).split() for key in ("guests", "slow guests"))
-        if not usual and not slow:
-            folder = name.partition("/")[0]
-            usual = [SHARED_GUESTS.get(folder, folder)]
-        machines = [Machine.asked_by(name, guest) for guest in (usual if quick else usual + slow)]
+    for name, args in chosen(selection):
+        machines = guests_of(name, quick)
         for machine in [one.with_nic(nic) for one in machines[:1]] if nic else machines:
             guests.setdefault(machine, {})[name] = args
     return guests

@@ -32,7 +32,7 @@ others=$(in_root python3 -m suite.run "${options[@]}" --other-flavours -- "${nam
 for flavour in $others; do
 	build "$flavour"
 done
-# Under stress, only Bochs boots Debian's kernel.
+# Bochs boots Debian's kernel.
 [[ -z ${2-} || "$FLAVOUR $others" != *stock* ]] ||
 	"$CHECKOUT/harness/root/extras.sh" bochs bochs-term bochsbios vgabios isolinux \
 		syslinux-common xorriso

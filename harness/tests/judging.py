@@ -11,7 +11,7 @@ from unittest import mock
 import guest
 from lint import linters
 from overlay import CHECKOUT
-from suite import detectors, ktap, kunit, plan, run, stock
+from suite import detectors, ktap, kunit, plan, run, stock, stress
 from suite.results import Tally, Transcript, implicit_drops
 
 from . import configuring, cutting, fitting, installing, kinds, layering, measuring
@@ -252,24 +252,40 @@ def test_slow_guests_are_left_to_stress_unless_named():
         arguments = [argument for job in jobs for argument in getattr(job, "args", ())]
         return {one.name for one in arguments if isinstance(one, plan.Machine)}
 
-    slow = {"data.e1000", "reboot", "upstream.igb", "xsk.igb", "e1000-82544gc", "e1000-82545em"}
-    stressed = run.plan_stress(run.Suite("debug", None), plan.Selection([]))
-    slow |= {"sites"}
+    slow = {"reboot", "sites", "upstream.igb", "xsk.igb", "e1000-82544gc", "e1000-82545em"}
     assert {"e1000", "rust_udptun"} <= tested() and not slow & tested()
     assert slow <= tested("rust_e1000", "rust_udptun")
-    assert slow <= {one.name for _, one, _ in stressed}
+
+
+def test_stress_runs_all_that_the_tests_leave_out():
+    def on_cards(guests):
+        return {(name, one.nic or guest.NICS[0]) for one, names in guests for name in names}
+
+    everything = plan.Selection([])
+    runs = stress.plan(run.Suite("debug", None), everything, has_stock=True)
+    stressed = on_cards((one, names) for suite, one, names in runs if suite.flavour == "debug")
+    tested = on_cards(plan.plan_guests(everything, quick=True).items())
+    assert stressed | tested == on_cards(plan.plan_guests(everything).items())
 
 
 def test_stress_plan():
-    def stressed(*names):
-        guests = run.plan_stress(run.Suite("debug", None), plan.Selection(list(names)))
-        return [(one.flavour, one.dma, one.long, *programs) for one, _, programs in guests]
+    def stressed(name, has_stock=True, nic=""):
+        runs = stress.plan(run.Suite("debug", None, nic=nic), plan.Selection([name]), has_stock)
+        return [(run.flavour, run.dma, run.long and run.divisor, one.nic) for run, one, _ in runs]
 
-    assert stressed("rust_e1000/races.py") == [("debug", "direct", True, "rust_e1000/races.py")]
-    assert stressed("rust_udptun/scale.py") == [("perf", "direct", True, "rust_udptun/scale.py")]
-    assert stressed("iommu/*/data.py") == [("debug", "iommu", False, "rust_e1000/data.py")] * 2
-    assert stressed("rust_e1000/data.py") == []
-    assert {dma for _, dma, *_ in stressed()} == set(guest.DMA_MODES)
+    def on_both(*settings):
+        return [(*settings, "e1000"), (*settings, "igb")]
+
+    assert stressed("rust_e1000/races.py") == on_both("debug", "direct", 1)
+    assert stressed("rust_e1000/races.py", nic="igb") == [("debug", "direct", 1, "igb")]
+    assert stressed("rust_e1000/data.py") == on_both("debug", "direct", False)
+    assert stressed("rust_e1000/polling.py") == []
+    assert stressed("*/scale.py") == [("stock", "direct", 1, "")]
+    assert stressed("*/scale.py", has_stock=False) == [("perf", "direct", 1, "")]
+    assert stressed("*/fuzz.py") == [("debug", "direct", 10, ""), ("stock", "direct", 1, "")]
+    assert stressed("*/fuzz.py", has_stock=False) == [("debug", "direct", 1, "")]
+    assert stressed("iommu/*/data.py") == on_both("stock", "iommu", False)
+    assert stressed("swiotlb/*/data.py", has_stock=False) == on_both("debug", "swiotlb", False)
 
 
 def test_clippy_warnings_are_ours_only():

@@ -19,7 +19,7 @@ import rtnl
 import wire
 from ksft import KsftFailEx, ksft_eq, ksft_lt, ksft_pr, ksft_variants
 from modes import BARE, ETHERNET, EXTERNAL, KEY, KEYED
-from rig import INNER_A, INNER_B, OUTER_A, OUTER_B, PORT, SEED, STRESS, Namespace
+from rig import INNER_A, INNER_B, OUTER_A, OUTER_B, PORT, SEED, STRESS, STRESS_DIVISOR, Namespace
 
 TRAIN = 64
 # No more are under way than veth's ring of 256 holds, so that none is lost before the tunnel.
@@ -321,7 +321,7 @@ def test_datagrams(framing, outer):
         for gro, in_fragments in itertools.product((False, True), repeat=2)
         for roaming in (None, "any" if gro == in_fragments else "peer")
     ]
-    batches, trains_each = (mixes * 5, 79) if STRESS else (mixes, 2)
+    batches, trains_each = (mixes * 5, 80 // STRESS_DIVISOR) if STRESS else (mixes, 2)
     total, merged = Counter(), 0
     for number, mode in enumerate(batches, 1):
         # One valid train shows that GRO is as the mode says.

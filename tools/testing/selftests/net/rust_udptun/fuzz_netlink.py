@@ -10,7 +10,7 @@ from collections import Counter
 
 import rtnl
 from ksft import KsftFailEx, KsftNamedVariant, defer, ksft_eq, ksft_pr, ksft_variants
-from rig import PORT, SEED, STRESS, Namespace
+from rig import PORT, SEED, STRESS, STRESS_DIVISOR, Namespace
 from rtnl import ANY, NUMBERS, SETTINGS, address, attr, prefix
 
 TAKEN_PORT, LOOPBACK, OWN_INDEX = 7777, 1, 77
@@ -239,7 +239,7 @@ class Subject:
 def test_newlink():
     rng, subject = random.Random(SEED), Subject()
     empty = subject.state
-    while subject.wants_more(1000 if STRESS else 30):
+    while subject.wants_more(1000 // STRESS_DIVISOR if STRESS else 30):
         start = {"port": PORT, "remote": IPV4[1]}, ROAMING, ETHERNET, {}
         request = Request(rng, **rng.choices(start, [4, 4, 3, 1])[0])
         if subject.submit(subject.rtnl.add, request, DEFAULTS):
@@ -254,6 +254,6 @@ def test_changelink(start):
     rng, subject = random.Random(SEED), Subject()
     subject.rtnl.add("t0", rtnl.udptun(rtnl.settings(**start)), up=True, index=OWN_INDEX)
     subject.state, settings = subject.observe(), DEFAULTS | start
-    while subject.wants_more(4500 if STRESS else 80):
+    while subject.wants_more(4500 // STRESS_DIVISOR if STRESS else 80):
         settings = subject.submit(subject.rtnl.set, Request(rng), settings) or settings
     subject.report()

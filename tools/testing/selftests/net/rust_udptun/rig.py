@@ -37,6 +37,8 @@ from rtnl import Rtnl
 
 # STRESS=1 asks for the full count of a test that otherwise takes a sample.
 STRESS = os.environ.get("STRESS") == "1"
+# A slow kernel may be given only this part of it.
+STRESS_DIVISOR = int(os.environ.get("STRESS_DIVISOR", 1))
 SEED = int(os.environ.get("SEED", 1))
 PATIENCE = 30
 PORT = 6080

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# stress: dma
 """What a receive buffer costs a socket, and what it holds before the card has written to it."""
 
 import fcntl

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# slow guests: data.e1000 data.igb
+# slow guests: e1000 igb
+# stress: dma
 """Data arrives intact at every frame size, with each offload on and off."""
 
 import itertools

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # guests: rust_e1000
 # slow guests: igb
+# stress: dma
 """The card hangs, sleeps, reports errors and leaves its slot, and the driver copes."""
 
 import os

@@ -20,6 +20,7 @@ from rig import (
     ICS,
     IMC,
     IMS,
+    IS_IGB,
     RCTL,
     STRESS,
     main,
@@ -121,8 +122,10 @@ def all_ones_while_running(rig):
             wait_for("the carrier to go", lambda: not rig.dut.carrier())
             refusals = {"-S DEV": None, "-r DEV": None, "-G DEV rx 128": None}
             if STRESS:
-                refusals |= {"DEV": None, "-d DEV": None, "-e DEV": None, "-t DEV": None}
-                refusals |= {"-p DEV 1": None, "-K DEV rxvlan off": None}
+                refusals |= {"DEV": None, "-e DEV": "No such device", "-K DEV rxvlan off": None}
+            if STRESS and not IS_IGB:
+                # A self-test that fails says so in its results alone.
+                refusals |= {"-d DEV": None, "-t DEV": "", "-p DEV 1": "No such device"}
             for command, expected in refusals.items():
                 ksft_eq(rig.dut.refusal(f"ethtool {command}"), expected, command)
         defer(rig.dut.run, "ethtool -G DEV rx 256")

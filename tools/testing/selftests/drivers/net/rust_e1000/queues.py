@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
 # guests: igb
+# stress: dma
 """Several queues: what each has of its own, which flows it gets, and changing both."""
 
 import contextlib

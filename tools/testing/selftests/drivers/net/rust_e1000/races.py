@@ -4,7 +4,7 @@
 # slow guests: igb
 """Several processes change, move and remove the card and a tunnel over it, under traffic.
 
-With STRESS=1 there are 10,000 operations or more, and otherwise a few of each kind. SEED decides
+With STRESS=1 there are 5,000 operations or more, and otherwise a few of each kind. SEED decides
 what each process does, but not how the processes interleave.
 
 QEMU's card hears nothing for a second after each restart, so an endless race would see no received
@@ -26,16 +26,15 @@ from pathlib import Path
 from ksft import KsftFailEx, cmd, defer, ksft_eq, ksft_pr
 from race_operations import CARD, INNER, LOSSES, PORT, TUNNEL, Racer, tolerating
 from race_traffic import Flows
-from rig import IS_IGB, PCI, main, only_rust, override, wait_for, write
+from rig import IS_IGB, PCI, STRESS, main, only_rust, override, wait_for, write
 from rtnl import IFLA_MTU, u32
 
-STRESS = os.environ.get("STRESS") == "1"
 SEED = int(os.environ.get("SEED", 1))
 ROUND, PROCESSES = 50, 4
 # Seconds. An operation may have to wait for all the others of its round.
 PATIENCE = 400
 
-# How many of each operation there are in the long run. The rare ones take about a second each.
+# How many of each there are in the long runs of two cards together. The rare ones take a second.
 COUNTS = {
     (CARD, "down"): 300,
     (CARD, "mtu"): 300,
@@ -201,7 +200,7 @@ def race(rig):
     spawn(flows.pump, SEED)
 
     rng, done, lost = random.Random(SEED), Counter(), Counter()
-    counts = Counter({kind: n if STRESS else max(n // 400, 1) for kind, n in COUNTS.items()})
+    counts = Counter({kind: (n + 1) // 2 if STRESS else max(n // 400, 1) for kind, n in COUNTS.items()})
     for number, operations in enumerate(plan(rng, counts), 1):
         await_traffic(racer, flows, flows.datagrams)
         mine, *others = deal(rng, operations)

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-# slow guests: rust_e1000 igb
+# slow guests: e1000 igb
+# stress: dma
 """Changes to a running card: MTU, rings, link and PHY, and with netconsole."""
 
 import contextlib

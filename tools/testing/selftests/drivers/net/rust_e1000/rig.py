@@ -25,6 +25,7 @@ from pathlib import Path
 from ksft import KsftFailEx, KsftSkipEx, cmd, defer, ksft_exit, ksft_run
 
 STRESS = os.environ.get("STRESS") == "1"
+STRESS_DIVISOR = int(os.environ.get("STRESS_DIVISOR", 1))
 MODELS = {"0x100e": "e1000", "0x100c": "e1000-82544gc", "0x100f": "e1000-82545em", "0x10c9": "igb"}
 PCI = Path("/sys/bus/pci")
 NETIF = os.environ.get("NETIF")

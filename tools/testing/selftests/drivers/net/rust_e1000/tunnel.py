@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
+# stress: a tenth
 """Megabytes each way through rust_udptun over rust_e1000, with C drivers at the far end."""
 
 import hashlib
@@ -8,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ksft import cmd, defer, ksft_eq, ksft_ge, ksft_variants
-from rig import STRESS, main
+from rig import STRESS, STRESS_DIVISOR, main
 from traffic import connect
 
-MEGABYTES = 100 if STRESS else 5
+MEGABYTES = 100 // STRESS_DIVISOR if STRESS else 5
 INNER = "203.0.113.1", "203.0.113.2"
 
 

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # guests: rust_e1000
 # slow guests: igb
+# stress: dma
 """Native XDP: every verdict, byte for byte, and the life of a program on a changing device."""
 
 import json

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # guests: rust_e1000
 # slow guests: igb
+# stress: dma
 """AF_XDP with no copy: every byte and every chunk, also when the card or the process goes."""
 
 import errno
