@@ -251,9 +251,13 @@ impl Chunk {
     }
 
     /// Gives the chunk back, for the next [`Pool::alloc`].
+    ///
+    /// # Safety
+    ///
+    /// No device may still write to it, and no copy of `self` may be used again.
     #[doc(alias = "xsk_buff_free")]
-    pub(crate) fn free(self) {
-        // SAFETY: We are the pool's only user, by the invariant. Freeing twice does nothing.
+    pub(crate) unsafe fn free(self) {
+        // SAFETY: We are the pool's only user, by the invariant, and the caller gives the chunk up.
         unsafe { bindings::xsk_buff_free(self.0) };
     }
 }

@@ -330,7 +330,7 @@ impl<T: NetDeviceOps> Control<'_, T> {
         for (queue, resources) in private.queues.iter().zip(self.state.resources.iter_mut()) {
             if let Some(rings) = resources.live.take() {
                 let counters = counters.unwrap_or(&queue.counters);
-                // SAFETY: The bus has just cut the device off.
+                // SAFETY: The bus has just cut the device off. We may sleep, so interrupts are on.
                 resources.idle = Some(unsafe { rings.into_idle(counters) });
             }
         }

@@ -94,6 +94,7 @@ impl<T: RingOps> IdleRings<T> {
         Ok(Self {
             tx: TxRing::new(dev, netdev, index, layout)?,
             // SAFETY: The transmit ring has found its queue, so there is a receive queue too.
+            // Rings are dropped only while idle, and where freeing their memory may sleep.
             rx: unsafe { RxRing::new(dev, netdev, index, nic, layout, for_xdp) }?,
         })
     }
@@ -188,7 +189,7 @@ impl<T: RingOps, P> LiveRings<T, P> {
     ///
     /// The device must not have been told of any receive buffer, and no poll may know the rings.
     /// The pool must be as [`Poller::send_for`] asks, and have room for the ring's buffers. Only a
-    /// driver with XDP may receive.
+    /// driver with XDP may receive. Interrupts must be on.
     pub(crate) unsafe fn bind(&mut self, nic: &T, pool: xsk::Pool, receive: bool) {
         let poller = self.poller.get_mut();
         // INVARIANT: Both are for that pool.
@@ -201,19 +202,22 @@ impl<T: RingOps, P> LiveRings<T, P> {
         }
     }
 
-    /// Empties the rings. May sleep.
+    /// Empties the rings.
     ///
     /// # Safety
     ///
-    /// The device must no longer use them or their buffers.
+    /// The device must no longer use them or their buffers, and interrupts must be on.
     pub(crate) unsafe fn into_idle(self, counters: &Counters) -> IdleRings<T> {
         let Poller { rx, sender, .. } = self.poller.into_inner();
         let mut rings = IdleRings {
             tx: self.tx.ring,
             rx,
         };
-        rings.tx.purge(counters);
-        rings.rx.purge();
+        // SAFETY: By the safety requirements.
+        unsafe {
+            rings.tx.purge(counters);
+            rings.rx.purge();
+        }
         if let Some(sender) = sender {
             // SAFETY: The ring is empty, and no poll has it.
             unsafe { sender.finish(counters) };

@@ -154,7 +154,8 @@ impl<'a, T: RingOps> RxRing<'a, T> {
     ///
     /// # Safety
     ///
-    /// `netdev` must have that queue.
+    /// `netdev` must have that queue. The ring must be dropped only when it could be
+    /// [purged](RxRing::purge).
     pub(crate) unsafe fn new(
         dev: &'a device::Device<Bound>,
         netdev: &'a Device,
@@ -204,10 +205,11 @@ impl<'a, T: RingOps> RxRing<'a, T> {
     /// # Safety
     ///
     /// The device must not have been told of any buffer. The socket's pool must be mapped for it,
-    /// and have room for the ring's buffers.
+    /// and have room for the ring's buffers. Interrupts must be on.
     pub(crate) unsafe fn use_chunks(&mut self, nic: &T, socket: xsk::Pool) {
         if self.suits_programs() {
-            self.purge();
+            // SAFETY: The device has no buffer and interrupts are on, by the safety requirements.
+            unsafe { self.purge() };
             // INVARIANT: The ring is empty, and the rest has been checked or promised.
             self.socket = Some(socket);
             self.fill(nic);
@@ -346,15 +348,18 @@ impl<'a, T: RingOps> RxRing<'a, T> {
         is_full
     }
 
-    /// Frees every buffer, and starts again at index 0 with those of the ring's own pool. The
-    /// device must no longer use the ring.
-    pub(crate) fn purge(&mut self) {
+    /// Frees every buffer, and starts again at index 0 with those of the ring's own pool.
+    ///
+    /// # Safety
+    ///
+    /// The device must no longer use the ring or its buffers, and interrupts must be on.
+    pub(crate) unsafe fn purge(&mut self) {
         let (mut index, head, socket) = (self.tail, self.head, self.socket.take());
         // INVARIANT: The ring gives up these slots in the next lines.
         (self.tail, self.announced, self.head, self.skipping) = (0, 0, 0, false);
         while index != head {
-            // SAFETY: The slot held a buffer of that kind. Only the control path purges a ring,
-            // and it may sleep, so interrupts are on.
+            // SAFETY: The slot held a buffer of that kind, and is not read again. The caller
+            // vouches for the device and the context.
             unsafe {
                 let slot = self.storage.slot(index).read();
                 if socket.is_some() {
@@ -668,6 +673,7 @@ impl<'a, T: RingOps> RxRing<'a, T> {
 
 impl<T: RingOps> Drop for RxRing<'_, T> {
     fn drop(&mut self) {
-        self.purge();
+        // SAFETY: By the safety requirements of `new()`.
+        unsafe { self.purge() };
     }
 }

@@ -404,9 +404,12 @@ impl<'a, D: Descriptor> TxRing<'a, D> {
         Sent { all, chunks }
     }
 
-    /// Drops every packet, and starts again at index 0. The device must no longer read the ring.
-    /// May sleep.
-    pub(crate) fn purge(&mut self, counters: &Counters) {
+    /// Drops every packet, and starts again at index 0.
+    ///
+    /// # Safety
+    ///
+    /// The device must no longer read the ring or its packets, and interrupts must be on.
+    pub(crate) unsafe fn purge(&mut self, counters: &Counters) {
         let head = self.head.load(Relaxed);
         let mut tail = self.tail.load(Relaxed);
         while tail != head {
@@ -415,7 +418,7 @@ impl<'a, D: Descriptor> TxRing<'a, D> {
             tail = self.storage.len.next(packet.last.into());
             match packet.into_payload() {
                 Payload::Skb(skb) => skb.discard(DropReason::QUEUE_PURGE),
-                // SAFETY: We may sleep, so interrupts are on. The device has been stopped.
+                // SAFETY: By the safety requirements.
                 Payload::Frame(frame) => unsafe { frame.free() },
                 Payload::Chunk | Payload::Copy => {}
             }

@@ -78,7 +78,7 @@ impl<'a> Receiver<'a> {
     fn new(bench: &'a Bench, len: u32, for_xdp: bool) -> Result<Self> {
         let layout = Layout::new(len, len, CAPACITY, 1);
         let (dev, netdev) = (bench.dev(), bench.netdev());
-        // SAFETY: The bench's device has that queue.
+        // SAFETY: The bench's device has that queue, and does no DMA. Tests run in a thread.
         let mut ring = unsafe { RxRing::new(dev, netdev, QUEUE, &bench.nic, &layout, for_xdp) }?;
         ring.announce(&bench.nic);
         ensure(bench.nic.rx_queue.load(Relaxed) == QUEUE.into())?;
@@ -149,7 +149,8 @@ impl<'a> Receiver<'a> {
 
     /// Forgets all that is in the ring, as a reset does.
     fn reset(&mut self) -> Result {
-        self.ring.purge();
+        // SAFETY: The test plays the device, and runs in a thread.
+        unsafe { self.ring.purge() };
         ensure(self.ring.fill(self.nic))?;
         self.ring.announce(self.nic);
         self.next = 0;

@@ -208,7 +208,8 @@ impl<'a> Sender<'a> {
     /// Drops all that is in the ring, as a reset does.
     fn reset(&mut self) -> Result {
         let before = self.counters.tx_purged.get();
-        self.ring.purge(&self.counters);
+        // SAFETY: The test plays the device, and runs in a thread.
+        unsafe { self.ring.purge(&self.counters) };
         // SAFETY: The queue is valid.
         unsafe { bindings::netif_tx_wake_queue(self.bench.tx_queue()) };
         (self.cursor, self.next, self.sent) = (Cursor::default(), 0, 0);
