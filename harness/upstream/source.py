@@ -7,12 +7,12 @@ Patches are numbered from 1 through all series. Step N is the tree after patch N
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, takewhile
 from os.path import commonprefix
 
 from . import Blob
 from .earlier import Change, undone
-from .items import CONTINUES, LEADS_IN, indent
+from .items import LEADS_IN, end_of, head_of
 
 
 @dataclass
@@ -96,23 +96,15 @@ class Source:
 
     def item(self, index: int) -> range:
         """Widen a line to the comments and attributes above it, and all that is nested in it."""
-        start = end = index
-        depth = indent(self.lines[index].text)
+        start = index
         while self.text(start - 1).startswith(LEADS_IN) or self.text(start - 1) == "))]":
             start -= 1
             if self.text(start) == "))]":
                 start = next(i for i in range(start, -1, -1) if self.text(i).startswith("#["))
-        for after in range(index + 1, len(self.lines)):
-            if self.lines[after].sign != "+":
-                break
-            if not (text := self.text(after)):
-                continue
-            deeper = indent(self.lines[after].text) - depth
-            goes_on = text.startswith(CONTINUES) or self.text(end).startswith("#[")
-            if deeper < 0 or (deeper == 0 and not goes_on):
-                break
-            end = after
-        return range(start, end + 1)
+        # What the base has is no part of our item.
+        ours = takewhile(lambda line: line.sign == "+", self.lines[index:])
+        texts = [line.text for line in ours]
+        return range(start, index + end_of(texts, head_of(texts, 0, len(texts) - 1), len(texts)))
 
     def at(self, step: int) -> str:
         """Return the file at a step."""
