@@ -36,7 +36,7 @@ bench:
 ##
 ## Work on them:
 ##   test           run the linters, KUnit and the selftests, on the debug kernel and Debian's
-##   stress         run the long forms of the tests, and the cards' tests in each DMA mode
+##   stress         run the long forms of the tests, the slow ones, and the cards' in each DMA mode
 ##   lint           run the linters only
 ##   fmt            format the Rust and Python files
 ##   doc            build the manual and the code documentation as HTML
