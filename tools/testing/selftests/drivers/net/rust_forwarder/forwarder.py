@@ -43,6 +43,8 @@ ROOT = Path("/sys/kernel/config/rust_forwarder")
 SEED = int(os.environ.get("SEED", 1))
 PATIENCE = 60
 BACKLOG = 1024
+# So many frames can wait in a cable, by the default of netdev_max_backlog.
+CABLE = 1000
 WRITABLE = "ports", "batch", "generate", "stages", "rules"
 MACS = bytes.fromhex("00005e0053ff00005e0053fe")
 ETH_P_IP, ETH_P_LOCAL = 0x0800, 0x88B5
@@ -533,17 +535,17 @@ def test_revoke_and_replace():
 def test_replace_under_traffic():
     source, sink = Forwarder("a", batch=4), Forwarder("b", ["sequence"])
     middle = Forwarder("in out", ["null"] * 3, batch=4)
-    flood = threading.Thread(target=source.write, args=("generate", BACKLOG))
+    flood = threading.Thread(target=source.write, args=("generate", CABLE))
     flood.start()
     kinds = itertools.cycle(["firewall", "null"])
 
     def replace():
         middle.write("stages", f"replace 1 {next(kinds)}")
-        return sink.numbers("sequence")["seen"] == BACKLOG
+        return sink.numbers("sequence")["seen"] == CABLE
 
     wait_for(replace, "all frames")
     flood.join()
-    ksft_eq(sink.read("sequence"), f"seen={BACKLOG} skipped=0 late=0")
+    ksft_eq(sink.read("sequence"), f"seen={CABLE} skipped=0 late=0")
 
 
 RULE = "deny 198.51.100.0/25 203.0.113.7/32"
@@ -644,6 +646,8 @@ def main():
     os.unshare(os.CLONE_NEWNET)
     if (ipv6 := Path("/proc/sys/net/ipv6/conf/default/disable_ipv6")).exists():
         ipv6.write_text("1")
+    # Otherwise veth queues frames on the sender's CPU, and a sender that moves can overtake them.
+    Path("/proc/sys/net/core/rps_default_mask").write_text("1")
     cable("a", "in")
     cable("out", "b")
     # Given the globals, ksft_run() would pass over the cases that have variants.
