@@ -200,7 +200,9 @@ def race(rig):
     spawn(flows.pump, SEED)
 
     rng, done, lost = random.Random(SEED), Counter(), Counter()
-    counts = Counter({kind: (n + 1) // 2 if STRESS else max(n // 400, 1) for kind, n in COUNTS.items()})
+    counts = Counter(
+        {kind: (n + 1) // 2 if STRESS else max(n // 400, 1) for kind, n in COUNTS.items()}
+    )
     for number, operations in enumerate(plan(rng, counts), 1):
         await_traffic(racer, flows, flows.datagrams)
         mine, *others = deal(rng, operations)
