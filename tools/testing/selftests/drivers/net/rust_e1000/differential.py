@@ -197,6 +197,8 @@ if IS_IGB:
         *(f"ethtool -N DEV rx-flow-hash {how}" for how in ("tcp4 sd", "udp4 sdfn", "udp6 s")),
         "ethtool -n DEV rx-flow-hash udp4",
     ]
+    # When it is unbound, C frees only the vectors in use, and leaks those of a larger count.
+    GROUPS["down"] += ["ethtool -L DEV combined 8", "ethtool -l DEV"]
 
 # What changes from run to run on either driver, and what says nothing.
 NOISE = [
