@@ -2,7 +2,12 @@
 # SPDX-License-Identifier: GPL-2.0
 # slow guests: xsk.e1000 xsk.igb
 # clock: instructions
-"""The kernel's own test of AF_XDP, unchanged, between two cards that both have our driver."""
+# append: nr_cpus=1
+"""The kernel's own test of AF_XDP, unchanged, between two cards that both have our driver.
+
+Its two threads spin, and have three seconds for 4,096 frames. Emulated CPUs take turns, so on two
+of them each interrupt can wait for the other's turn to end.
+"""
 
 import re
 import subprocess
