@@ -5,12 +5,14 @@
 """Every buffer is bounced, and there are so few bounce buffers that a test can use them up."""
 
 import contextlib
+import errno
 from pathlib import Path
 
-from ksft import defer, ksft_eq, ksft_in
+from ksft import defer, ksft_eq, ksft_in, ksft_raises
 from rig import DRIVER, MAX_MTU, bounce_slots, main, only_emulated, only_rust, wait_for
 from sockets import UDP, unread_socket_holds_no_mappings
 from traffic import Traffic, frame, receive, tap
+from xsk import Socket
 
 XDP_TX = 3
 
@@ -27,6 +29,19 @@ def frames_cross_xdp(rig):
     with tap(rig.peer) as far:
         far.send(sent)
         ksft_eq(receive(far)[0][12:], sent[12:])
+
+
+def xsk_gets_copies(rig):
+    """Without them, a socket's memory would hold bounce buffers for as long as it liked."""
+    only_rust("has no AF_XDP without a copy")
+    with ksft_raises(OSError) as raised:
+        Socket(rig.dut)
+    ksft_eq(raised.exception.errno, errno.EOPNOTSUPP)
+    sent = frame(rig.peer.mac, 1514)
+    with Socket(rig.dut, 0) as sock, tap(rig.peer) as far:
+        ksft_eq(sock.is_zero_copy(), False)
+        sock.send([sent])
+        ksft_eq(receive(far)[0], sent)
 
 
 def no_mappings(rig):
@@ -72,4 +87,4 @@ def no_mappings(rig):
     ksft_eq(bounce_slots("used"), 0)
 
 
-main([unread_socket_holds_no_mappings, frames_cross_xdp, no_mappings])
+main([unread_socket_holds_no_mappings, frames_cross_xdp, xsk_gets_copies, no_mappings])

@@ -12,13 +12,25 @@ import signal
 from pathlib import Path
 
 from ksft import defer, ksft_eq, ksft_in, ksft_lt, ksft_raises, ksft_true, ksft_variants
-from rig import ENABLE, IS_IGB, MAX_MTU, TCTL, main, only_on, only_rust, suspend, wait_for
+from rig import (
+    ENABLE,
+    IS_IGB,
+    MAX_MTU,
+    TCTL,
+    main,
+    only_on,
+    only_rust,
+    skip_program,
+    suspend,
+    wait_for,
+)
 from traffic import frame, receive, tap
 from xsk import NEED_WAKEUP, UNALIGNED_CHUNKS, ZEROCOPY, Socket
 
 ABORTED, DROP, PASS, TX, REDIRECT = range(5)
 OBJECT = Path(__file__).with_name("obey.bpf.o")
 SIZES = (60, 61, 128, 129, 1000, 1514)
+RDH, RDT = 0x2810, 0x2818
 
 
 def attach(rig):
@@ -164,7 +176,9 @@ def goes_on_after_running_out_of_chunks(rig, flags):
     sock.give(range(400))
     if flags:
         sock.wake()
-    wait_for("the chunks to be taken", lambda: not sock.needs_wakeup())
+    # The igb drops a frame that comes before the poll has given it a chunk.
+    wait_for("the card to have chunks", lambda: rig.dut.register(RDT) != rig.dut.register(RDH))
+    wait_for("the flag to go", lambda: not sock.needs_wakeup())
     with tap(rig.peer) as far:
         sent, seen = order()
         far.send(sent)
@@ -286,6 +300,8 @@ def other_queues_and_the_link_run_on(rig):
     ksft_eq(int(rig.dut.read("carrier_down_count")), int(flaps) + 1)
 
 
+if os.environ.get("DMA") == "swiotlb":
+    skip_program("with bounce buffers a socket gets copies, which bounce.py checks")
 main(
     [
         every_verdict,
